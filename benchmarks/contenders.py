@@ -15,8 +15,8 @@ from pbverify.certification.matrices import make_matrix
 from pbverify.certification.settings import Settings
 from pbverify.certification.study import Study, timeline
 from pbverify.data.sources import load_data
+from pbverify.loading import load_rule
 from pbverify.models.problem import make_problem
-from pbverify.rules.sources import load_rule
 from pbverify.symbolic.formula import log_determinant
 from pbverify.symbolic.injectivity import injectivity
 

@@ -16,13 +16,13 @@ from scipy.special import rel_entr
 
 from pbverify.bounds.tails import BOUNDED
 from pbverify.certification.densities import Space
+from pbverify.loading import load_rule
 from pbverify.models.builtin import build, parse_architecture
 from pbverify.models.model import FlatModel, Model
 from pbverify.numeric import rest
 from pbverify.numeric.batches import Batches
 from pbverify.numeric.evaluate import smoothness_key
 from pbverify.numeric.run import END_TIME, Context, Program, begin, run_steps
-from pbverify.rules.sources import load_rule
 from pbverify.symbolic.formula import log_determinant
 
 M, DELTA = 12, 0.2

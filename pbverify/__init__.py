@@ -19,7 +19,7 @@ _HOMES = {
     "kl_inverse": "bounds",
     "load": "certification",
     "load_data": "data.sources",
-    "prove": "symbolic.inequalities",
+    "prove": "inequalities",
     "realisable_bound": "bounds.reversal",
     "recheck": "certification",
     "verify": "results",

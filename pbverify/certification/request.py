@@ -9,12 +9,12 @@ from pbverify.certification.settings import Settings
 from pbverify.data.dataset import Dataset
 from pbverify.data.sources import is_path, read_data
 from pbverify.errors import InputError
+from pbverify.loading import load_rule
 from pbverify.models.builtin import parse_architecture
 from pbverify.models.model import Model
 from pbverify.models.problem import as_model
 from pbverify.rules.python_objects import load_object
 from pbverify.rules.rule import Rule
-from pbverify.rules.sources import load_rule
 
 AUTO = "auto"
 # Fixed here, before any data is seen, so that the choice between them can be charged.

@@ -19,7 +19,7 @@ import numpy as np
 from jax import Array
 from jax.extend import core
 
-from pbverify.rules.traced import CALLS
+from pbverify.tracing import CALLS
 
 _LINEAR = {
     *("add", "add_any", "sub", "neg", "reduce_sum", "cumsum", "reduce_window_sum", "copy"),

@@ -4,17 +4,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.errors import InputError
+from pbverify.loading import load_rule
 from pbverify.results.prose import condition_of, explained, injectivity_block, quantity
 from pbverify.results.theorem import notebook_summary, theorem_document
 from pbverify.rules.analysis import Injectivity
 from pbverify.rules.expr import Expr
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
-from pbverify.rules.sources import load_rule
 from pbverify.symbolic.formula import Jacobian
 from pbverify.symbolic.injectivity import injectivity
-from pbverify.symbolic.limits import Stalled, time_limit
 from pbverify.symbolic.translation import Translation
 from pbverify.text import labelled
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pbverify.errors import InputError
+from pbverify.loading import load_rule
 from pbverify.results.prose import explained, injectivity_block, quantity
 from pbverify.results.theorem import notebook_summary
 from pbverify.rules.analysis import Injectivity
@@ -11,7 +12,6 @@ from pbverify.rules.expr import Expr
 from pbverify.rules.parse import parse_formula
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
-from pbverify.rules.sources import load_rule
 from pbverify.symbolic.claims import Judgement, judge
 from pbverify.symbolic.formula import log_determinant
 from pbverify.symbolic.injectivity import injectivity

@@ -11,8 +11,8 @@ from typing import Any
 
 from flint import arb, arb_mat, fmpq
 
+from pbverify.algebra.limits import Undefined, check_time
 from pbverify.rules.expr import COMPARISONS, Expr, Kind, fold
-from pbverify.symbolic.limits import Undefined, check_time
 
 Ball = Any  # flint.arb
 Matrix = Any  # flint.arb_mat

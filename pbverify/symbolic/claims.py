@@ -5,19 +5,19 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
+from pbverify.algebra.cases import Case
+from pbverify.algebra.limits import Stalled, time_limit
+from pbverify.algebra.ratio import Ratio
 from pbverify.rules.domain import requirements, switches
 from pbverify.rules.expr import MINUS_INFINITY, Expr, nodes
 from pbverify.rules.printing import printed_size, show
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.cases import Case
 from pbverify.symbolic.counterexamples import Outcome, Search
 from pbverify.symbolic.diagnosis import describe, likely_slip
 from pbverify.symbolic.elimination import Singular
 from pbverify.symbolic.equality import vanishes
 from pbverify.symbolic.formula import Jacobian, guarding_condition, on_one_side
 from pbverify.symbolic.lemma import as_loops
-from pbverify.symbolic.limits import Stalled, time_limit
-from pbverify.symbolic.ratio import Ratio
 from pbverify.symbolic.translation import Translation
 from pbverify.symbolic.witness import is_defined_in_every_dimension
 

@@ -1,13 +1,13 @@
 """Whether a value is defined and continuous for every value of some symbols."""
 
-from pbverify.symbolic.algebra import JUMPS, KINKS, Algebra, Atom
-from pbverify.symbolic.cases import Case
+from pbverify.algebra.atoms import JUMPS, KINKS, Algebra, Atom
+from pbverify.algebra.cases import Case
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import Ratio, factorise
+from pbverify.algebra.relations import simplify
+from pbverify.algebra.signs import Signs
 from pbverify.symbolic.equality import vanishes
-from pbverify.symbolic.limits import Stalled
 from pbverify.symbolic.linear import System
-from pbverify.symbolic.ratio import Ratio, factorise
-from pbverify.symbolic.relations import simplify
-from pbverify.symbolic.signs import Signs
 
 
 def is_defined(algebra: Algebra, value: Ratio, moving: frozenset[int], signs: Signs) -> bool:

@@ -4,9 +4,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from pbverify.algebra.atoms import JUMPS, KINKS, Algebra, switch_of
+from pbverify.algebra.cases import Case, is_thin
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import Ratio, factorise, product
+from pbverify.algebra.relations import simplify
+from pbverify.algebra.signs import NEGATIVE, POSITIVE
 from pbverify.rules.expr import Expr, name
-from pbverify.symbolic.algebra import JUMPS, KINKS, Algebra, switch_of
-from pbverify.symbolic.cases import Case, is_thin
 from pbverify.symbolic.continuity import is_continuous, is_defined, is_smooth
 from pbverify.symbolic.elimination import Chain, chains, reduce
 from pbverify.symbolic.gains import (
@@ -17,11 +21,7 @@ from pbverify.symbolic.gains import (
     supremum,
     varying,
 )
-from pbverify.symbolic.limits import Stalled
 from pbverify.symbolic.linear import Equation, System, differentiate
-from pbverify.symbolic.ratio import Ratio, factorise, product
-from pbverify.symbolic.relations import simplify
-from pbverify.symbolic.signs import NEGATIVE, POSITIVE
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from flint import arb, arb_mat, ctx
 
+from pbverify.algebra.limits import Undefined
 from pbverify.rules.expr import MINUS_INFINITY, Expr, Kind, name, next_value, nodes
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.balls import Ball, Dual, Evaluator, Matrix, Objective, ball, column, diagonal
-from pbverify.symbolic.limits import Undefined
 from pbverify.symbolic.sampling import Sampler, Values, as_leaves
 
 MAX_DIMENSION = 130

@@ -5,6 +5,11 @@ from fractions import Fraction
 from functools import reduce
 from math import lcm
 
+from pbverify.algebra.atoms import Atom
+from pbverify.algebra.cases import Case, in_this_coordinate
+from pbverify.algebra.limits import Stalled, Undefined
+from pbverify.algebra.ratio import Ratio, factorise, product
+from pbverify.algebra.signs import NON_POSITIVE
 from pbverify.rules.domain import is_truth
 from pbverify.rules.expr import (
     DIMENSION,
@@ -18,11 +23,6 @@ from pbverify.rules.expr import (
     number,
 )
 from pbverify.rules.printing import next_names, printed_size, show, spelled_call
-from pbverify.symbolic.algebra import Atom
-from pbverify.symbolic.cases import Case, in_this_coordinate
-from pbverify.symbolic.limits import Stalled, Undefined
-from pbverify.symbolic.ratio import Ratio, factorise, product
-from pbverify.symbolic.signs import NON_POSITIVE
 from pbverify.symbolic.translation import Translation
 
 MAX_PRINTED_SIZE = 5000

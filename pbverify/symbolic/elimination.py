@@ -10,11 +10,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import permutations
 
-from pbverify.symbolic.algebra import Algebra
-from pbverify.symbolic.limits import Stalled, Undefined
+from pbverify.algebra.atoms import Algebra
+from pbverify.algebra.limits import Stalled, Undefined
+from pbverify.algebra.ratio import Ratio, common_denominator, determinant, product, total
+from pbverify.algebra.relations import reduces_to_zero, simplify
 from pbverify.symbolic.linear import Equation, Form, Port, System, combine
-from pbverify.symbolic.ratio import Ratio, common_denominator, determinant, product, total
-from pbverify.symbolic.relations import reduces_to_zero, simplify
 
 LEMMA = "the determinant lemma"
 _MAX_REORDERED = 5

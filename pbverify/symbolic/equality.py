@@ -6,10 +6,10 @@ from fractions import Fraction
 from itertools import product as choices
 from math import lcm
 
-from pbverify.symbolic.cases import Case
-from pbverify.symbolic.limits import Stalled
-from pbverify.symbolic.ratio import Ratio, common_denominator, product, total
-from pbverify.symbolic.relations import merge_roots, reduce_roots, unfold
+from pbverify.algebra.cases import Case
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import Ratio, common_denominator, product, total
+from pbverify.algebra.relations import merge_roots, reduce_roots, unfold
 from pbverify.symbolic.words import Block, cycle_sums
 
 _MAX_LOG_MULTIPLE = 64

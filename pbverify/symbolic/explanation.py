@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
+from pbverify.algebra.limits import Stalled, time_limit
+from pbverify.algebra.ratio import Ratio
 from pbverify.rules.expr import Kind, name
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.display import Display, Term, add
 from pbverify.symbolic.elimination import LEMMA, Reduction, Singular
 from pbverify.symbolic.formula import Jacobian
-from pbverify.symbolic.limits import Stalled, time_limit
 from pbverify.symbolic.linear import Form, Port, System
-from pbverify.symbolic.ratio import Ratio
 from pbverify.symbolic.translation import Translation
 
 

@@ -10,17 +10,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain, combinations, islice
 
+from pbverify.algebra.atoms import JUMPS, KINKS, Algebra, switch_of
+from pbverify.algebra.cases import Case
+from pbverify.algebra.limits import Stalled, Undefined
+from pbverify.algebra.ratio import Ratio, factorise
+from pbverify.algebra.relations import lowered
+from pbverify.algebra.signs import POSITIVE, SIGNS_OF, Fact, Signs, SignSet
 from pbverify.rules.domain import requirements
 from pbverify.rules.expr import DIMENSION, Kind, name, names_in
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.algebra import JUMPS, KINKS, Algebra, switch_of
-from pbverify.symbolic.cases import Case
 from pbverify.symbolic.continuity import is_defined
 from pbverify.symbolic.display import Display
-from pbverify.symbolic.limits import Stalled, Undefined
-from pbverify.symbolic.ratio import Ratio, factorise
-from pbverify.symbolic.relations import lowered
-from pbverify.symbolic.signs import POSITIVE, SIGNS_OF, Fact, Signs, SignSet
 from pbverify.symbolic.translation import Translation
 from pbverify.symbolic.uniform import UniformPoint
 

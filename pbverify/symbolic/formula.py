@@ -5,6 +5,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 
+from pbverify.algebra.limits import Stalled, Undefined, time_limit
+from pbverify.algebra.ratio import Ratio, common_denominator, factorise, product, total
+from pbverify.algebra.relations import simplify
+from pbverify.algebra.signs import ZERO
 from pbverify.rules.domain import requirements
 from pbverify.rules.expr import (
     DIMENSION,
@@ -28,12 +32,8 @@ from pbverify.symbolic.elimination import (
     log_magnitude,
     untangle_sums,
 )
-from pbverify.symbolic.limits import Stalled, Undefined, time_limit
 from pbverify.symbolic.linear import Equation, System, combine, differentiate
 from pbverify.symbolic.matrices import chain_matrix
-from pbverify.symbolic.ratio import Ratio, common_denominator, factorise, product, total
-from pbverify.symbolic.relations import simplify
-from pbverify.symbolic.signs import ZERO
 from pbverify.symbolic.translation import Translation, trace
 
 

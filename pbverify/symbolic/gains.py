@@ -4,14 +4,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache, reduce
 
-from pbverify.rules.expr import smoothness
-from pbverify.symbolic.algebra import OF_WHOLE_VECTORS, Algebra
-from pbverify.symbolic.cases import Case
-from pbverify.symbolic.elimination import Chain
-from pbverify.symbolic.limits import Stalled
-from pbverify.symbolic.ratio import Ratio, factorise, product, total
-from pbverify.symbolic.relations import lowered, simplify, split_root
-from pbverify.symbolic.signs import (
+from pbverify.algebra.atoms import OF_WHOLE_VECTORS, Algebra
+from pbverify.algebra.cases import Case
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import Ratio, factorise, product, total
+from pbverify.algebra.relations import lowered, simplify, split_root
+from pbverify.algebra.signs import (
     ANY,
     NON_NEGATIVE,
     NON_POSITIVE,
@@ -21,6 +19,8 @@ from pbverify.symbolic.signs import (
     Chart,
     charts,
 )
+from pbverify.rules.expr import smoothness
+from pbverify.symbolic.elimination import Chain
 
 
 class Unbounded(Stalled):

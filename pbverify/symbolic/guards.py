@@ -7,8 +7,8 @@ whose denominator really is non-zero wherever the whole expression is defined.
 
 from collections.abc import Callable
 
+from pbverify.algebra.signs import NON_ZERO, POSITIVE, SignSet
 from pbverify.rules.expr import ONE, ZERO, Expr, Kind, node
-from pbverify.symbolic.signs import NON_ZERO, POSITIVE, SignSet
 
 _MIXING = ("grad", "sum", "@", "trace", "logdet")  # each result needs every coordinate
 

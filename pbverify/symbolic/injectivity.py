@@ -4,6 +4,10 @@ from contextlib import suppress
 from dataclasses import replace
 from itertools import permutations
 
+from pbverify.algebra.atoms import Algebra
+from pbverify.algebra.cases import Case
+from pbverify.algebra.limits import Stalled, time_limit
+from pbverify.algebra.ratio import Ratio, factorise
 from pbverify.errors import InputError
 from pbverify.rules.analysis import Injectivity
 from pbverify.rules.domain import is_truth
@@ -20,8 +24,6 @@ from pbverify.rules.expr import (
 )
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.algebra import Algebra
-from pbverify.symbolic.cases import Case
 from pbverify.symbolic.continuity import has_bounded_derivative, is_continuous
 from pbverify.symbolic.display import Display
 from pbverify.symbolic.elimination import Singular
@@ -29,8 +31,6 @@ from pbverify.symbolic.folds import find_fold
 from pbverify.symbolic.formula import Jacobian
 from pbverify.symbolic.gains import varying
 from pbverify.symbolic.inversion import Solved, invert
-from pbverify.symbolic.limits import Stalled, time_limit
-from pbverify.symbolic.ratio import Ratio, factorise
 from pbverify.symbolic.translation import Translation
 
 _NOT_THE_DENSITY = "so log|det J| is not the change of density, and no bound follows from it"

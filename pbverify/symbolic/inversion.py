@@ -9,15 +9,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+from pbverify.algebra.atoms import JUMPS, KINKS, Algebra
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import Ratio, factorise
+from pbverify.algebra.relations import lowered
 from pbverify.rules.domain import requirements
 from pbverify.rules.expr import Expr, contains, name, next_value, nodes, substitute
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.algebra import JUMPS, KINKS, Algebra
 from pbverify.symbolic.contraction import Uniqueness, uniqueness
 from pbverify.symbolic.gains import is_never_below_one, varying
-from pbverify.symbolic.limits import Stalled
-from pbverify.symbolic.ratio import Ratio, factorise
-from pbverify.symbolic.relations import lowered
 from pbverify.symbolic.translation import Translation
 
 _MAX_POSITIONS = 60

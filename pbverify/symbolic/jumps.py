@@ -1,10 +1,10 @@
 """Whether a rule's step may tear the state space."""
 
+from pbverify.algebra.cases import Case
+from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.rules.expr import COMPARISONS, nodes
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.cases import Case
 from pbverify.symbolic.continuity import is_continuous
-from pbverify.symbolic.limits import Stalled, time_limit
 from pbverify.symbolic.translation import Translation
 
 

@@ -3,11 +3,11 @@
 A claim may use the lemma where the derived formula keeps a rank-one term inside `logdet`.
 """
 
+from pbverify.algebra.atoms import Algebra
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import Ratio
 from pbverify.rules.expr import Expr
-from pbverify.symbolic.algebra import Algebra
-from pbverify.symbolic.limits import Stalled
 from pbverify.symbolic.linear import Equation, Form, System, combine
-from pbverify.symbolic.ratio import Ratio
 from pbverify.symbolic.translation import Translation
 
 

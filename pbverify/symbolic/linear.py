@@ -12,9 +12,9 @@ from typing import Any
 
 import sympy
 
-from pbverify.symbolic.algebra import JUMPS, Algebra, Atom, switch_of
-from pbverify.symbolic.limits import Stalled
-from pbverify.symbolic.ratio import Ratio, factorise, product, total
+from pbverify.algebra.atoms import JUMPS, Algebra, Atom, switch_of
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import Ratio, factorise, product, total
 
 MAX_PORTS = 48
 

@@ -2,10 +2,10 @@
 
 from functools import reduce
 
+from pbverify.algebra.ratio import Ratio
 from pbverify.rules.expr import IDENTITY, Expr, as_vector, node
 from pbverify.symbolic.display import Display, add
 from pbverify.symbolic.elimination import Chain
-from pbverify.symbolic.ratio import Ratio
 
 _Product = tuple[Ratio, list[Expr]]  # a scalar times a product of matrices
 

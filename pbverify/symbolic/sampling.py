@@ -4,10 +4,10 @@ import random
 from fractions import Fraction
 from typing import Any
 
+from pbverify.algebra.limits import Undefined
 from pbverify.rules.expr import DIMENSION, Expr, Kind, name, names_in, nodes
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.balls import Dual, Evaluator, Objective, ball
-from pbverify.symbolic.limits import Undefined
 
 Values = dict[str, list[Fraction]]
 

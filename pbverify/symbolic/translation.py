@@ -3,17 +3,17 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
+from pbverify.algebra.atoms import JUMPS, KINKS, Algebra
+from pbverify.algebra.limits import Stalled, Undefined
+from pbverify.algebra.ratio import Ratio, total
+from pbverify.algebra.signs import ANY, NON_NEGATIVE, POSITIVE, SIGNS_OF, Fact
 from pbverify.errors import InputError
 from pbverify.rules.expr import COMPARISONS, Expr, Kind, fold, name, nodes
 from pbverify.rules.printing import show, spelled_call
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.algebra import JUMPS, KINKS, Algebra
 from pbverify.symbolic.elimination import Reduction, log_magnitude, reduce
 from pbverify.symbolic.guards import Guards
-from pbverify.symbolic.limits import Stalled, Undefined
 from pbverify.symbolic.linear import Equation, Form, System, combine, with_products_opened
-from pbverify.symbolic.ratio import Ratio, total
-from pbverify.symbolic.signs import ANY, NON_NEGATIVE, POSITIVE, SIGNS_OF, Fact
 
 _MAX_PATHS = 500
 

@@ -8,12 +8,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from pbverify.algebra.atoms import Algebra
+from pbverify.algebra.limits import Undefined
+from pbverify.algebra.ratio import Ratio
+from pbverify.algebra.signs import NON_ZERO, POSITIVE, SignSet
 from pbverify.rules.domain import is_whole
 from pbverify.rules.expr import COMPARISONS, DIMENSION, Expr, Kind, fold, names_in
-from pbverify.symbolic.algebra import Algebra
-from pbverify.symbolic.limits import Undefined
-from pbverify.symbolic.ratio import Ratio
-from pbverify.symbolic.signs import NON_ZERO, POSITIVE, SignSet
 from pbverify.symbolic.translation import elementwise
 
 _Eigenvalues = tuple[Ratio, Ratio]

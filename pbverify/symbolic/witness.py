@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 from fractions import Fraction
 
+from pbverify.algebra.atoms import Algebra
+from pbverify.algebra.limits import Undefined
+from pbverify.algebra.ratio import Ratio
+from pbverify.algebra.signs import SIGNS_OF, ZERO
 from pbverify.rules.expr import DIMENSION, MINUS_INFINITY, Expr, Kind, name, next_value, nodes
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.algebra import Algebra
-from pbverify.symbolic.limits import Undefined
-from pbverify.symbolic.ratio import Ratio
 from pbverify.symbolic.sampling import Sampler
-from pbverify.symbolic.signs import SIGNS_OF, ZERO
 from pbverify.symbolic.uniform import UniformPoint
 
 _ATTEMPTS = 160

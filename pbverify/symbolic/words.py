@@ -14,7 +14,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
-from pbverify.symbolic.ratio import Ratio, total
+from pbverify.algebra.ratio import Ratio, total
 
 _Matrix = dict[tuple[int, int], Ratio]  # sparse, and block diagonal
 

@@ -15,10 +15,10 @@ from pbverify.numeric.step import dimension_of
 from pbverify.rules.analysis import Injectivity
 from pbverify.rules.expr import Expr, name, nodes, substitute
 from pbverify.rules.rule import Rule
-from pbverify.rules.traced.quick import compile_quickly
 from pbverify.testing.search import UNDEFINED, Case, Failure, Judge, Skip
 from pbverify.testing.strategies import holds
 from pbverify.testing.subject import State, Step, Subject
+from pbverify.tracing.quick import compile_quickly
 
 _RADII = np.repeat([0.03, 0.3, 1.0, 3.0], 3)  # of the starting points, around the state
 _ITERATIONS = 30

@@ -12,11 +12,11 @@ from hypothesis import HealthCheck, Phase, assume, find, settings
 from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample, Unsatisfiable
 
-from pbverify.rules.traced.quick import compile_quickly
 from pbverify.testing.objective import Objective, check_count, objectives
 from pbverify.testing.strategies import checked_hyper, draw_clock, draw_hyper, draw_state
 from pbverify.testing.subject import State, Subject
 from pbverify.text import labelled
+from pbverify.tracing.quick import compile_quickly
 
 # Each costs a compilation. Two are needed to tell d from a constant, and matrices of size 2 or 3
 # obey identities that larger ones do not.

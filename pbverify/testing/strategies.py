@@ -19,9 +19,9 @@ from pbverify.rules.expr import Expr, contains, names_in, nodes
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
 from pbverify.rules.tokens import plain_name
-from pbverify.rules.traced.evaluate import evaluate
 from pbverify.testing.objective import arrays, check_count
 from pbverify.testing.subject import State, Subject, load_subject
+from pbverify.tracing.evaluate import evaluate
 
 # Mostly large: errors of high order in the step size vanish below rounding at small ones.
 _POSITIVE = (0.5, 1, 0.25, 0.75, 0.1, 0.9, 2, 0.3, 0.6, 1.5, 0.4, 0.8, 0.05, 0.01, 3, 0.001, 10)

@@ -7,13 +7,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from pbverify.loading import resolve
 from pbverify.numeric.step import compile_step
 from pbverify.rules.expr import Kind
 from pbverify.rules.parse import parse_rule
 from pbverify.rules.rule import Rule
-from pbverify.rules.sources import resolve
-from pbverify.rules.traced.code import Code, Hyper, Objective, Untranslatable
-from pbverify.rules.traced.translate import running, translate, with_traceable_settings
+from pbverify.tracing.code import Code, Hyper, Objective, Untranslatable
+from pbverify.tracing.translate import running, translate, with_traceable_settings
 
 State = dict[str, Any]
 Step = Callable[[State, Hyper, Any, Objective], State]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pbverify as pb
-from pbverify.rules.sources import builtin_names
+from pbverify.loading import builtin_names
 
 HEAD = """# Built-in rules
 

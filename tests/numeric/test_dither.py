@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import pbverify as pb
+from pbverify.loading import load_rule
 from pbverify.numeric.batches import Batches
 from pbverify.numeric.run import Context, Program, begin, run_chunk
-from pbverify.rules.sources import load_rule
 from pbverify.symbolic.formula import log_determinant
 
 LABELS = np.arange(128) % 2

@@ -3,11 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from pbverify.loading import load_rule
 from pbverify.numeric import rest
 from pbverify.numeric.constants import tabulate
 from pbverify.numeric.evaluate import smoothness_key
 from pbverify.numeric.step import compile_step
-from pbverify.rules.sources import load_rule
 
 TWO_STEP = "x = h + mu*(h - p) - eta*grad(h); p = h; h = x"
 

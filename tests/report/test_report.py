@@ -3,8 +3,8 @@ from html.parser import HTMLParser
 
 import pytest
 
+from pbverify.loading import builtin_names, load_rule
 from pbverify.report import figures, html_report
-from pbverify.rules.sources import builtin_names, load_rule
 
 HOSTILE = '<script>alert("x")</script> & <img src=//example.org>'
 HISTORY = {

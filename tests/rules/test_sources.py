@@ -4,8 +4,8 @@ import sys
 import pytest
 
 import pbverify as pb
+from pbverify.loading import builtin_names, load_rule
 from pbverify.rules.python_objects import load_object
-from pbverify.rules.sources import builtin_names, load_rule
 
 GD = "h = h - eta*grad(h)"
 
@@ -67,7 +67,7 @@ def test_a_misspelt_builtin():
 
 def test_text_does_not_import_jax():
     script = (
-        "import sys; from pbverify.rules.sources import load_rule\n"
+        "import sys; from pbverify.loading import load_rule\n"
         f"load_rule('adam'); load_rule({GD!r}); sys.exit('jax' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0

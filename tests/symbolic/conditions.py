@@ -7,7 +7,7 @@ reach L and -L, the sign must stay as it is with no curvature. This uses plain d
 import numpy as np
 
 from pbverify.rules.expr import Kind, contains, name, nodes, substitute
-from pbverify.rules.traced.evaluate import evaluate
+from pbverify.tracing.evaluate import evaluate
 
 _D, _STATES, _LARGEST, _NUDGE = 2, 12, 30.0, 1e-6
 

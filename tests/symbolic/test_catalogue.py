@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import pbverify as pb
+from pbverify.loading import builtin_names
 from pbverify.rules.expr import nodes
 from pbverify.rules.parse import parse_formula, parse_rule
-from pbverify.rules.sources import builtin_names
 
 CASES = tomllib.loads((Path(__file__).parents[1] / "cases" / "rules.toml").read_text())
 each_case = pytest.mark.parametrize("case", CASES.values(), ids=CASES)

@@ -311,7 +311,7 @@ def test_a_stalled_elimination_gives_no_formula():
     ],
 )
 def test_huge_rules_end_in_an_answer(rule, monkeypatch):
-    monkeypatch.setattr("pbverify.symbolic.limits.SECONDS_PER_STAGE", 0.2)
+    monkeypatch.setattr("pbverify.algebra.limits.SECONDS_PER_STAGE", 0.2)
     assert pb.verify(rule, "1").verdict in ("refuted", "unknown")
     assert pb.derive(rule).reason
 

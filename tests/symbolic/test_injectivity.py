@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import pbverify as pb
+from pbverify.loading import load_rule
 from pbverify.numeric.evaluate import Evaluator
 from pbverify.numeric.step import compile_step
 from pbverify.rules.parse import parse_formula
-from pbverify.rules.sources import load_rule
 from pbverify.symbolic.folds import find_fold
 from pbverify.symbolic.injectivity import injectivity
 from tests.symbolic.conditions import keeps_orientation

@@ -3,8 +3,8 @@ from fractions import Fraction
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pbverify.symbolic.ratio import Ratio, monomial, total
-from pbverify.symbolic.signs import ANY, NEGATIVE, POSITIVE, Signs
+from pbverify.algebra.ratio import Ratio, monomial, total
+from pbverify.algebra.signs import ANY, NEGATIVE, POSITIVE, Signs
 
 X, Y = Ratio.variable(0), Ratio.variable(1)
 terms = st.tuples(st.integers(-3, 3), st.integers(0, 2), st.integers(0, 1), st.integers(0, 1))

@@ -1,0 +1,1 @@
+"""Exact rational functions, with their signs, ranges and cases. Nothing here imports JAX."""

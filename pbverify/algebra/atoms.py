@@ -1,0 +1,278 @@
+"""The commutative algebra of scalars and of one coordinate of each vector.
+
+A value is a `Ratio` whose variables are atoms: names, and functions of other values. Atoms are
+treated as independent, so an identity found here holds for every dimension and objective, and a
+pivot that is non-zero here is non-zero on a dense set of their values. The relations between
+atoms, such as sqrt(x)^2 = x, are left to `equality`.
+"""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+from flint import fmpz
+
+from pbverify.algebra.limits import Undefined
+from pbverify.algebra.ranges import known_range
+from pbverify.algebra.ratio import Ratio, factorise, product, total
+from pbverify.algebra.signs import (
+    ANY,
+    NON_NEGATIVE,
+    NON_POSITIVE,
+    POSITIVE,
+    Fact,
+    Signs,
+    SignSet,
+)
+from pbverify.rules.expr import DIMENSION, Expr, Kind
+
+JUMPS = ("sign", "positive", "zero")  # the last two are 1 where their argument is so, else 0
+KINKS = ("abs", "min", "max")
+# "log" is of the magnitude. "same" is the identity, which keeps a long value from being expanded.
+ELEMENTWISE = ("root", "power", "exp", "log", "tanh", "same", *JUMPS, *KINKS)
+OF_WHOLE_VECTORS = ("grad", "inverse_grad", "apply")  # the last is a letter times a vector
+_MAX_EXPANDED = 24
+
+
+@dataclass(frozen=True)
+class Atom:
+    """`op` is one of those above, "symbol" for the leaf `label`, a letter, or a scalar.
+
+    A letter is a symmetric matrix: "hess", "matrix", "inverse", or "ones", which is all ones.
+    The scalars are "sum", "logdet" of a letter, "trace" of alternating diagonals and letters, and
+    "loop", whose arguments are `label` letters and then K's rows: log|det(I - diag(letters) K)|.
+    """
+
+    op: str
+    args: tuple[Ratio, ...]
+    label: Any = None
+
+
+class Algebra:
+    def __init__(self) -> None:
+        self.atoms: list[Atom] = []
+        self.changing: set[int] = set()  # the symbols for state, before or after the step
+        self._numbers: dict[Atom, int] = {}
+        self._vectors: set[int] = set()
+        self._within: list[frozenset[int]] = []
+        self._ranges: dict[int, tuple[SignSet, list[Fact]]] = {}
+        self.signs = Signs(self._range)
+        self.d = self.symbol(DIMENSION, POSITIVE)
+        self._ranges[0] = POSITIVE, [(self.d - 1, NON_NEGATIVE)]
+        self.ones = self.atom("ones")
+
+    def atom(self, op: str, *args: Ratio, label: Hashable = None) -> Ratio:
+        """The atom as it stands. The methods below simplify first."""
+        atom = Atom(op, args, label)
+        if atom not in self._numbers:
+            index = len(self.atoms)
+            Ratio.variable(index)  # raises if there is no room
+            self._numbers[atom] = index
+            self.atoms.append(atom)
+            self._within.append(self.within(*args) | {index})
+            is_vector = op in OF_WHOLE_VECTORS or (
+                op == "symbol" and atom.label.kind is Kind.VECTOR
+            )
+            if is_vector or (op in ELEMENTWISE and any(map(self.is_vector, args))):
+                self._vectors.add(index)
+        return Ratio.variable(self._numbers[atom])
+
+    def symbol(self, leaf: Expr, signs: SignSet = ANY) -> Ratio:
+        value = self.atom("symbol", label=leaf)
+        self._ranges.setdefault(value.variables[0], (signs, []))
+        return value
+
+    def learn(self, value: Ratio, signs: SignSet) -> None:
+        """Keep a sign that is true of `value` everywhere, but that its spelling hides."""
+        if not self.signs(value) <= signs:
+            self.signs = self.signs.given((value, signs))
+
+    def _range(self, variable: int) -> tuple[SignSet, list[Fact]]:
+        if variable not in self._ranges:
+            self._ranges[variable] = ANY, []  # the answer while its arguments are looked at
+            self._ranges[variable] = known_range(variable, self.atoms, self.signs)
+        return self._ranges[variable]
+
+    def atom_of(self, value: Ratio) -> Atom | None:
+        return None if value.lone_variable is None else self.atoms[value.lone_variable]
+
+    def having(self, variables: Iterable[int], *ops: str) -> list[int]:
+        return sorted(v for v in variables if self.atoms[v].op in ops)
+
+    def within(self, *values: Ratio) -> frozenset[int]:
+        """The atoms of `values`, at any depth."""
+        return frozenset().union(*(self._within[v] for value in values for v in value.variables))
+
+    def reaching(self, value: Ratio, targets: Iterable[int]) -> list[int]:
+        """The outermost atoms of `value` that are, or are functions of, one of `targets`."""
+        return [v for v in value.variables if not self._within[v].isdisjoint(targets)]
+
+    def vectors(self, value: Ratio) -> list[int]:
+        return [v for v in value.variables if v in self._vectors]
+
+    def is_vector(self, value: Ratio) -> bool:
+        return not self._vectors.isdisjoint(value.variables)
+
+    def split(self, value: Ratio) -> tuple[Ratio, Ratio]:
+        """A scalar and a vector whose product is `value`, with all it can in the scalar."""
+        vector = product(f**n for f, n in factorise(value)[1] if self.is_vector(f))
+        return value / vector, vector
+
+    def sum(self, value: Ratio) -> Ratio:
+        scalar, vector = self.split(value)
+        return scalar * (self.d if vector == 1 else self.atom("sum", vector))
+
+    def apply(self, letter: Ratio, value: Ratio) -> Ratio:
+        if letter == self.ones:
+            return self.sum(value)
+        scalar, vector = self.split(value)
+        inner = self.atom_of(vector)
+        if inner and inner.op == "apply" and inner.args[0] == self.inverse(letter):
+            return scalar * inner.args[1]
+        return scalar * self.atom("apply", letter, vector)
+
+    def inverse(self, letter: Ratio) -> Ratio:
+        atom = self.atom_of(letter)
+        return atom.args[0] if atom and atom.op == "inverse" else self.atom("inverse", letter)
+
+    def log(self, value: Ratio) -> Ratio:
+        """log|value|, as a sum over its factors."""
+        content, factors = factorise(value)
+        if content == 0:
+            raise Undefined("it takes the logarithm of zero")
+        logs = [n * self._log_of_factor(factor) for factor, n in factors]
+        if abs(content) != 1:
+            logs.append(self.atom("log", Ratio.of(abs(content))))
+        return total(logs)
+
+    def _log_of_factor(self, factor: Ratio) -> Ratio:
+        match self.atom_of(factor):
+            case Atom("exp", (exponent,)):
+                return exponent
+            case Atom("abs", (inner,)):
+                return self.log(inner)
+            case Atom("root", (base,), degree):
+                return self.log(base) / degree
+            # 0^0 is 1, though 0*log(0) is undefined.
+            case Atom("power", (base, exponent)) if self.signs.is_non_zero(
+                base
+            ) or self.signs.is_non_zero(exponent):
+                return exponent * self.log(base)
+        return self.atom("log", factor)
+
+    def exp(self, value: Ratio) -> Ratio:
+        return self.atom("exp", value) if value else Ratio.of(1)
+
+    def tanh(self, value: Ratio) -> Ratio:
+        return self.atom("tanh", value) if value else value
+
+    def power(self, base: Ratio, exponent: Ratio) -> Ratio:
+        fraction = exponent.constant
+        if fraction is not None and max(map(abs, fraction.as_integer_ratio())) <= _MAX_EXPANDED:
+            return self.root(base, fraction.denominator) ** fraction.numerator
+        if fraction is not None and fraction.denominator == 1 and base.constant is not None:
+            return base**fraction.numerator
+        if base == 1 or (not base and self.signs.is_positive(exponent)):
+            return base
+        return self.atom("power", base, exponent)
+
+    def root(self, value: Ratio, degree: int) -> Ratio:
+        """The non-negative root, with perfect powers taken out of it."""
+        if degree == 1 or not value:
+            return value
+        content, factors = factorise(value)
+        if not factors and content < 0:
+            raise Undefined("it takes a root of a negative number")
+        outside = product(self.abs(f) ** (n // degree) for f, n in factors if n % degree == 0)
+        inside = product(f**n for f, n in factors if n % degree) * content
+        if degree % 2 and outside != 1:  # an odd power hides a sign, which the rest must keep
+            return self.atom("root", value, label=degree)
+        exact = _exact_root(content, degree)
+        if exact is not None and len(inside.terms) == len(inside.denominator.terms) == 1:
+            outside, inside = outside * exact, inside / content
+        return outside * (1 if inside == 1 else self.atom("root", inside, label=degree))
+
+    def abs(self, value: Ratio) -> Ratio:
+        content, factors = factorise(value)
+        return abs(content) * product(
+            f ** (n - n % 2) * self.branch("abs", f) ** (n % 2) if n > 0 else self.abs(f**-n) ** -1
+            for f, n in factors
+        )
+
+    def branch(self, op: str, *args: Ratio, signs: Signs | None = None) -> Ratio:
+        """A jump or a kink, resolved if the sign that it switches on is known."""
+        known = (signs or self.signs)(switch_of(Atom(op, args)))
+        if op in KINKS and (known <= NON_NEGATIVE or known <= NON_POSITIVE):
+            larger, smaller = (args[0], -args[0]) if op == "abs" else args
+            return larger if (known <= NON_NEGATIVE) == (op != "min") else smaller
+        outcomes = {{"sign": s, "positive": s > 0, "zero": s == 0}.get(op) for s in known}
+        if op in JUMPS and len(outcomes) == 1:
+            return Ratio.of(int(outcomes.pop() or 0))
+        if op in KINKS:
+            return self.atom(op, *args)
+        for atom in (self.atom_of(args[0]), self.atom_of(1 - args[0])):
+            if op == "zero" and atom and atom.op in ("positive", "zero"):
+                return 1 - args[0]
+        known_part = product(f**n for f, n in factorise(args[0])[1] if self.signs.is_positive(f**n))
+        return self.atom(op, args[0] / known_part)
+
+    def rebuild(self, atom: Atom, args: list[Ratio]) -> Ratio:
+        """`atom` with other arguments."""
+        if atom.op == "root":
+            return self.root(args[0], atom.label)
+        if atom.op in ("sum", "apply", "log", "exp", "tanh", "power", "abs"):
+            return getattr(self, atom.op)(*args)
+        if atom.op in (*JUMPS, *KINKS):
+            return self.branch(atom.op, *args)
+        return self.atom(atom.op, *args, label=atom.label)
+
+    def rewrite(self, value: Ratio, change: Callable[[int, list[Ratio]], Ratio | None]) -> Ratio:
+        """Rebuild from the inside out. `change` gets each atom's number and new arguments."""
+        done: dict[int, Ratio] = {}
+        for variable in sorted(self.within(value)):  # an atom is numbered after its arguments
+            atom = self.atoms[variable]
+            args = [arg.substitute(done) for arg in atom.args]
+            if (changed := change(variable, args)) is not None:
+                done[variable] = changed
+            elif tuple(args) != atom.args:
+                done[variable] = self.rebuild(atom, args)
+        return value.substitute(done)
+
+    def replace(self, value: Ratio, values: Mapping[int, Ratio]) -> Ratio:
+        """Substitute for atoms at any depth."""
+        return self.rewrite(value, lambda variable, _: values.get(variable))
+
+    def isolate(self, equation: Ratio, variable: int) -> tuple[Ratio, Ratio] | None:
+        """The slope and solution, if `equation` is linear in a variable that is nowhere deeper."""
+        line = equation.line_in(variable)
+        if line is None or self.reaching(equation, [variable]) != [variable]:
+            return None
+        if self.is_vector(equation) and variable not in self._vectors:
+            return None
+        return line[0], -line[1] / line[0]
+
+    def solve(self, equations: list[Ratio], unknowns: list[int]) -> dict[int, Ratio] | None:
+        """Values for some of `unknowns` that make `equations` zero, one linear step at a time."""
+        equations = [equation for equation in equations if equation]
+        if not equations:
+            return {}
+        for equation in equations:
+            for unknown in unknowns:
+                if found := self.isolate(equation, unknown):
+                    others = [self.replace(e, {unknown: found[1]}) for e in equations]
+                    rest = self.solve(others, unknowns)
+                    return None if rest is None else {unknown: self.replace(found[1], rest), **rest}
+        return None
+
+
+def switch_of(atom: Atom) -> Ratio:
+    """The value on whose sign a jump or a kink switches."""
+    return atom.args[0] - atom.args[1] if atom.op in ("min", "max") else atom.args[0]
+
+
+def _exact_root(value: Fraction, degree: int) -> Fraction | None:
+    if value < 0 or degree > _MAX_EXPANDED:
+        return None
+    top, bottom = (int(fmpz(n).root(degree)) for n in (value.numerator, value.denominator))
+    return Fraction(top, bottom) if Fraction(top, bottom) ** degree == value else None

@@ -1,0 +1,118 @@
+"""What is known of an atom's range from its arguments: exp is positive, tanh is below 1."""
+
+from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any, Protocol
+
+from flint import arb, ctx, fmpq
+
+from pbverify.algebra.ratio import Ratio
+from pbverify.algebra.signs import (
+    ANY,
+    NEGATIVE,
+    NON_NEGATIVE,
+    NON_POSITIVE,
+    POSITIVE,
+    ZERO,
+    Fact,
+    Signs,
+    SignSet,
+    sign_power,
+    sign_product,
+    sign_sum,
+)
+
+
+class _Atom(Protocol):
+    @property
+    def op(self) -> str: ...
+    @property
+    def args(self) -> tuple[Ratio, ...]: ...
+    @property
+    def label(self) -> Any: ...
+
+
+def known_range(variable: int, atoms: Sequence[_Atom], signs: Signs) -> tuple[SignSet, list[Fact]]:
+    """The signs that the atom can take, and further facts about it."""
+    own, facts = _from_arguments(Ratio.variable(variable), atoms[variable], signs)
+    facts = [(fact, stated) for fact, stated in facts if stated != ANY]
+    with ctx.workprec(80):
+        ball = _constant(Ratio.variable(variable), atoms)
+        if ball.is_finite() and 2.0**-200 < abs(ball) < 2.0**200:
+            # Wider than the ball, so that the bounds are strict and short.
+            low, high = (ball + sign * abs(ball) / 2**40 for sign in (-1, 1))
+            value = Ratio.variable(variable)
+            facts = [
+                (value - _exact(low.lower()), POSITIVE),
+                (value - _exact(high.upper()), NEGATIVE),
+            ]
+            return POSITIVE if ball > 0 else NEGATIVE, facts
+    # An empty set would mean an atom that is nowhere defined, as on a branch never taken.
+    return own or ANY, [(fact, stated) for fact, stated in facts if stated]
+
+
+def _from_arguments(value: Ratio, atom: _Atom, signs: Signs) -> tuple[SignSet, list[Fact]]:
+    if not atom.args:
+        return ANY, []
+    x = atom.args[0]
+    match atom.op:
+        case "same":
+            return signs(x), []
+        case "exp":
+            return POSITIVE, [(value - 1, signs(x))]
+        case "log":
+            return signs(x * x - 1), []
+        case "tanh":
+            return signs(x), [(value - 1, NEGATIVE), (value + 1, POSITIVE)]
+        case "root":
+            return sign_power(signs(x), 2), [(value - 1, signs(x - 1))]
+        case "power" if signs.is_positive(x):
+            return POSITIVE, [(value - 1, sign_product(signs(x - 1), signs(atom.args[1])))]
+        case "power" if signs.is_non_negative(x):
+            return NON_NEGATIVE, []
+        case "abs":
+            return sign_power(signs(x), 2), []
+        case "sign":
+            return signs(x), [(value - 1, NON_POSITIVE), (value + 1, NON_NEGATIVE)]
+        case "positive" | "zero":
+            return NON_NEGATIVE, [(value - 1, NON_POSITIVE)]
+        case "min" | "max":
+            pick, side = (max, NON_NEGATIVE) if atom.op == "max" else (min, NON_POSITIVE)
+            own = frozenset(pick(a, b) for a in signs(x) for b in signs(atom.args[1]))
+            return own, [(value - arg, side) for arg in atom.args]
+        case "sum":
+            return sign_sum(signs(x), signs(x) | ZERO), []
+    return ANY, []
+
+
+def _constant(value: Ratio, atoms: Sequence[_Atom]) -> Any:
+    """A ball around a value such as sqrt(2); NaN if the value is not a plain number."""
+    balls = {}
+    for variable in value.variables:
+        atom = atoms[variable]
+        if atom.op not in ("exp", "log", "tanh", "root", "power"):
+            return arb("nan")
+        x = _constant(atom.args[0], atoms)
+        if not x.is_finite():
+            return x
+        if atom.op in ("root", "power"):
+            exponent = _constant(atom.args[1], atoms) if atom.op == "power" else 1 / arb(atom.label)
+            balls[variable] = (x.log() * exponent).exp()
+        else:
+            balls[variable] = abs(x).log() if atom.op == "log" else getattr(x, atom.op)()
+
+    def evaluate(polynomial: Ratio) -> Any:
+        result = arb(0)
+        for coefficient, powers in polynomial.terms:
+            term = arb(fmpq(coefficient.numerator, coefficient.denominator))
+            for variable, exponent in powers.items():
+                term *= balls[variable] ** exponent
+            result += term
+        return result
+
+    return evaluate(value.numerator) / evaluate(value.denominator)
+
+
+def _exact(point: Any) -> Fraction:
+    mantissa, exponent = point.man_exp()
+    return int(mantissa) * Fraction(2) ** int(exponent)

@@ -1,0 +1,226 @@
+"""The relations between smooth atoms: sqrt(x)^2 = x, exp(a + b) = exp(a) exp(b), linear sums."""
+
+from collections import defaultdict
+from fractions import Fraction
+from math import lcm
+
+from flint import fmpz
+
+from pbverify.algebra.atoms import Algebra, Atom
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import Ratio, factorise, monomial, product, total
+from pbverify.algebra.signs import Signs
+
+_RELATED = ("root", "power", "exp", "sum", "apply")
+_MAX_SPLIT_EXPONENT = 64
+_MAX_FACTORED_BITS = 64
+
+
+def reduces_to_zero(algebra: Algebra, value: Ratio) -> bool:
+    """Whether the relations among its outermost atoms make `value` zero."""
+    if len(value.terms) <= 1 or not algebra.having(value.variables, *_RELATED):
+        return not value
+    return not _reduced(algebra, value.numerator)
+
+
+def simplify(algebra: Algebra, value: Ratio) -> Ratio:
+    """The same function, in the shortest of a few spellings."""
+    value = _without_signs(algebra, value)
+    if not algebra.having(value.variables, *_RELATED):
+        return value
+    spellings = [merge_roots(algebra, [value])[0]]
+    reduced = _reduced(algebra, value)
+    if not algebra.having(algebra.within(reduced) - algebra.within(value), "abs"):
+        spellings.append(reduced)
+    for root in algebra.having(value.variables, "root"):  # the other way: s + g^2 as the root^2
+        atom = algebra.atoms[root]
+        relation = atom.args[0] - Ratio.variable(root) ** atom.label
+        for variable in set(atom.args[0].variables) & set(value.variables):
+            if (line := relation.line_in(variable)) and line[0].constant:
+                spellings.append(value.substitute({variable: -line[1] / line[0]}))
+    return min(spellings, key=lambda spelling: sum(f.size for f, _ in factorise(spelling)[1]))
+
+
+def _without_signs(algebra: Algebra, value: Ratio) -> Ratio:
+    """With abs(x) - x*sign(x), which the quotient rule leaves behind, taken out of each factor."""
+    for variable in algebra.having(value.variables, "sign"):
+        x, sign = algebra.atoms[variable].args[0], Ratio.variable(variable)
+        for magnitude in algebra.having(value.variables, "abs"):
+            if algebra.atoms[magnitude].args == (x,):
+                for factor, exponent in factorise(value)[1]:
+                    other = factor.substitute({magnitude: x * sign})
+                    if other and len(other.terms) < len(factor.terms):
+                        value *= (other / factor) ** exponent
+    return value
+
+
+def _reduced(algebra: Algebra, value: Ratio) -> Ratio:
+    merged = merge_roots(algebra, [value])[0]
+    plain = reduce_roots(algebra, merged.numerator) / merged.denominator
+    try:
+        unfolded = merge_roots(algebra, [unfold(algebra, merged, algebra.signs, deep=False)])[0]
+        split = reduce_roots(algebra, unfolded.numerator) / unfolded.denominator
+    except Stalled:
+        return plain
+    return min(plain, split, key=lambda spelling: spelling.size)
+
+
+def unfold(algebra: Algebra, value: Ratio, signs: Signs, deep: bool = True) -> Ratio:
+    """Split each atom into the most elementary ones, so that equal values tend to look equal.
+
+    `signs` must hold in every coordinate. Without `deep`, arguments are left as they are.
+    """
+
+    def change(variable: int, args: list[Ratio]) -> Ratio | None:
+        atom = algebra.atoms[variable]
+        match atom.op:
+            case "tanh" if deep:
+                growth = _exp(algebra, 2 * args[0])
+                return (growth - 1) / (growth + 1)
+            case "exp":
+                return _exp(algebra, args[0])
+            case "root":
+                return split_root(algebra, args[0], atom.label)
+            case "power":
+                return _power(algebra, args[0], args[1], signs)
+            case "log" if (inner := algebra.atom_of(args[0])) and inner.op == "power":
+                base, exponent = inner.args
+                return (
+                    exponent * algebra.log(base) if signs.is_non_zero(algebra.abs(base)) else None
+                )
+            case "sum":
+                spread = total(c * _sum(algebra, part) for part, c in _parts(algebra, args[0]))
+                algebra.learn(spread, algebra.signs(Ratio.variable(variable)))  # a sum of squares
+                return spread
+            case "apply":
+                return total(c * algebra.apply(args[0], p) for p, c in _parts(algebra, args[1]))
+        return None
+
+    if deep:
+        return algebra.rewrite(value, change)
+    changes = {v: change(v, list(algebra.atoms[v].args)) for v in value.variables}
+    return value.substitute({v: new for v, new in changes.items() if new is not None})
+
+
+def _parts(algebra: Algebra, value: Ratio) -> list[tuple[Ratio, Ratio]]:
+    """`value` as a combination of simple vectors, each with its scalar coefficient."""
+    bottom = algebra.split(value.denominator)[1]
+    top = value * bottom
+    return [(part / bottom, c) for part, c in top.collect(algebra.vectors(top)).items()]
+
+
+def _sum(algebra: Algebra, vector: Ratio) -> Ratio:
+    """One spelling of sum(a * (H b)) and sum(b * (H a)), which symmetry makes equal."""
+    spellings = [vector]
+    for spelling in spellings:
+        for variable in algebra.having(spelling.numerator.variables, "apply"):
+            letter, inner = algebra.atoms[variable].args
+            if algebra.having(letter.variables, "opaque"):
+                continue
+            moved = inner * algebra.apply(letter, spelling / Ratio.variable(variable))
+            if moved not in spellings and len(spellings) < 16:
+                spellings.append(moved)
+    return algebra.sum(min(spellings, key=lambda spelling: (len(spelling.key), spelling.key)))
+
+
+def _addends(value: Ratio) -> list[tuple[Fraction, Ratio]]:
+    """`value` as a sum of numbers times simple terms."""
+    whole = value.polynomial_part()
+    return [
+        (coefficient, monomial(powers) / part.denominator)
+        for part in (whole, value - whole)
+        for coefficient, powers in part.terms
+    ]
+
+
+def _exp(algebra: Algebra, exponent: Ratio) -> Ratio:
+    return product(_exp_of_term(algebra, c, term) for c, term in _addends(exponent))
+
+
+def _exp_of_term(algebra: Algebra, coefficient: Fraction, term: Ratio) -> Ratio:
+    if max(abs(coefficient.numerator), coefficient.denominator) > _MAX_SPLIT_EXPONENT:
+        coefficient, term = Fraction((coefficient > 0) - (coefficient < 0)), term * abs(coefficient)
+    base = algebra.exp(term)
+    for variable in algebra.having(term.variables, "log"):
+        if line := term.line_in(variable):
+            # As a power, because unlike an exponential it is zero where its base is.
+            base = algebra.power(algebra.abs(algebra.atoms[variable].args[0]), line[0])
+            break
+    return split_root(algebra, base, coefficient.denominator) ** coefficient.numerator
+
+
+def _power(algebra: Algebra, base: Ratio, exponent: Ratio, signs: Signs) -> Ratio:
+    if not base:
+        return algebra.power(base, exponent)
+    if signs.is_non_negative(base):
+        logs = _irreducibles(base)
+        return product(_exp(algebra, n * exponent * algebra.log(factor)) for factor, n in logs)
+    whole = sum(int(c) for c, term in _addends(exponent) if term == 1 and abs(c) <= 8)
+    return algebra.power(base, exponent - whole) * base**whole
+
+
+def split_root(algebra: Algebra, value: Ratio, degree: int) -> Ratio:
+    """The root of a value that is not negative, as a product over its factors."""
+    if degree == 1 or not value:
+        return value
+    return product(algebra.root(algebra.abs(f), degree) ** n for f, n in _irreducibles(value))
+
+
+def _irreducibles(value: Ratio) -> list[tuple[Ratio, int]]:
+    """The polynomial and prime factors of |value|."""
+    content, factors = factorise(value)
+    primes = [
+        (Ratio.of(int(prime)), sign * int(n))
+        for whole, sign in ((abs(content.numerator), 1), (content.denominator, -1))
+        for prime, n in (
+            fmpz(whole).factor() if whole.bit_length() <= _MAX_FACTORED_BITS else [(whole, 1)]
+        )
+    ]
+    return [*factors, *primes]
+
+
+def merge_roots(algebra: Algebra, values: list[Ratio]) -> list[Ratio]:
+    """Write all roots of one base, and the base itself if it is an atom, as powers of one root."""
+    roots: dict[Ratio, list[int]] = defaultdict(list)
+    for variable in algebra.having({v for value in values for v in value.variables}, "root"):
+        roots[algebra.atoms[variable].args[0]].append(variable)
+    changes: dict[int, Ratio] = {}
+    for base, variables in roots.items():
+        degree = lcm(*(algebra.atoms[v].label for v in variables))
+        if degree > _MAX_SPLIT_EXPONENT:
+            continue
+        finest = algebra.atom("root", base, label=degree)
+        changes |= {v: finest ** (degree // algebra.atoms[v].label) for v in variables}
+        # Only where the root is defined everywhere: elsewhere the base would lose its sign.
+        if base.lone_variable is not None and algebra.signs.is_non_negative(base):
+            changes[base.lone_variable] = finest**degree
+    return [value.substitute(changes) for value in values]
+
+
+def reduce_roots(algebra: Algebra, polynomial: Ratio) -> Ratio:
+    """Lower the powers of each n-th root below n."""
+    for variable in reversed(algebra.having(algebra.within(polynomial), "root")):
+        atom, root = algebra.atoms[variable], Ratio.variable(variable)
+        if variable in polynomial.numerator.variables:
+            polynomial = total(
+                coefficient * _lowered_power(root, atom, power.terms[0][1].get(variable, 0))
+                for power, coefficient in polynomial.collect([variable]).items()
+            )
+    return polynomial
+
+
+def lowered(algebra: Algebra, value: Ratio) -> Ratio:
+    """With sqrt(x)^2 as x, and so on, at every depth."""
+
+    def outermost(part: Ratio) -> Ratio:
+        return reduce_roots(algebra, part.numerator) / reduce_roots(algebra, part.denominator)
+
+    def change(variable: int, args: list[Ratio]) -> Ratio | None:
+        plain = list(map(outermost, args))
+        return None if plain == args else algebra.rebuild(algebra.atoms[variable], plain)
+
+    return outermost(algebra.rewrite(value, change))
+
+
+def _lowered_power(root: Ratio, atom: Atom, exponent: int) -> Ratio:
+    return atom.args[0] ** (exponent // atom.label) * root ** (exponent % atom.label)

@@ -1,0 +1,220 @@
+"""Tactics that use no calculus: signs of terms, polynomial decisions, removing a function."""
+
+from flint import fmpq
+
+from pbverify.inequalities.algebra import (
+    ONE,
+    PI,
+    ZERO,
+    Atom,
+    Expr,
+    Intractable,
+    of,
+    variable,
+)
+from pbverify.inequalities.balls import constant_sign, middle
+from pbverify.inequalities.functions import log
+from pbverify.inequalities.prover import (
+    Proof,
+    Prover,
+    by,
+    case_split,
+    every,
+    including,
+    linked,
+    without,
+)
+from pbverify.inequalities.relaxation import Relaxation
+from pbverify.inequalities.sampling import Region
+from pbverify.inequalities.solving import threshold, without_logarithms
+
+_POSITIVE = ("exp", "root", "pi")
+_SPARE = variable("s'")  # which no statement can use
+
+
+def positive_terms(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+    """A sum of terms that are not negative is positive wherever one of them is."""
+    if len(f.monomials) == 1:
+        return Proof() if f.atom and f.atom.kind in _POSITIVE else None
+    best = None
+    for c, powers in f.monomials:
+        sign, walls = (1 if c > 0 else -1), []
+        for atom, n in powers:
+            if known := prover.sign(of(atom), region, 1):
+                sign *= known**n
+            elif n % 2:
+                return None
+            else:
+                walls.append(of(atom))
+        if sign < 0:
+            return None
+        best = walls if best is None or len(walls) < len(best) else best
+    return by("a sum of non-negative terms", *best or ())
+
+
+def polynomial(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+    """Show that f < 0 has no solution even when each function's value is a free unknown."""
+    constraints = linked(f, [g for g in region if _is_algebraic(g, f)])
+    if f.size[0] and len(f.atoms) + len(f.top) // 30 > 6:
+        return None
+    for atom in f.atoms:
+        is_function = atom.variables and atom.kind not in ("variable", *_POSITIVE)
+        if is_function and len(f.top) > 1 and (sign := prover.sign(of(atom), region, 1)):
+            constraints.append(of(atom) * sign)
+    relaxation = Relaxation([-f, *constraints])
+    values = relaxation.solution(prover.spend)
+    if values is not None:
+        if not f.size[0]:
+            prover.add_sample(region, values)
+        return None
+    # The relaxed set is open, so a zero of f in it is a minimum.
+    return by("exact polynomial root isolation", relaxation.wall(prover.spend))
+
+
+def _is_algebraic(g: Expr, f: Expr) -> bool:
+    return all(a.kind in ("variable", "root") or not a.variables or a in f.atoms for a in g.atoms)
+
+
+def solved(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+    """Solve for the one variable, where it stands in one place."""
+    if len(f.variables) != 1 or f.size[0] != 1 or len(f.top) > 3:
+        return None
+    (name,) = f.variables
+    if not (found := threshold(f, name, lambda u: None if u.variables else constant_sign(u))):
+        return None
+    return prover.nonnegative((variable(name) - found[1]) * found[0], region, 0)
+
+
+def single_function(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+    """The sign of one function's value, from where its argument lies."""
+    if len(f.monomials) != 1:
+        return None
+    (atom,), sign = f.atoms, 1 if f.atom else -1
+    if atom.kind in ("log", "atan"):
+        return prover.nonnegative((atom.arg - int(atom.kind == "log")) * sign, region, depth + 1)
+    if atom.kind not in ("sin", "cos") or not (points := prover.samples(region)):
+        return None
+    angle = atom.arg / PI + (ONE / 2 if atom.kind == "cos" else 0) + int(sign < 0)
+    turns = int((middle(points[0](angle / 2)) or fmpq(0)).floor())
+    gaps = angle - 2 * turns, -angle + 2 * turns + 1  # sin(pi*t) > 0 for 0 < t < 1
+    return every(Proof(), (prover.nonnegative(gap, region, depth) for gap in gaps))
+
+
+def logarithms(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+    """A sum of logarithms has the sign of a product minus 1."""
+    if len(f.top) == 1 or (gap := without_logarithms(f)) is None:
+        return None
+    return every(by("exponentiating"), [prover.nonnegative(gap, region, depth)])
+
+
+def products(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+    """Take logs at once where that frees several exponents that are not simple."""
+    hard = [a for a in f.atoms if a.kind == "exp" and a.variables and a.arg.atom is None]
+    if len(hard) < 2 or len(parts := f.coefficients(hard[0])) != 2:
+        return None
+    if any(atom in base.atoms for atom in hard for base in _sums(parts)):
+        return None
+    return two_terms(prover, f, region, depth + 1)
+
+
+def _sums(parts: dict[int, Expr]) -> list[Expr]:
+    """The coefficients' factors that have more than one term."""
+    return [base for part in parts.values() for base, _ in part.factors[1] if len(base.top) > 1]
+
+
+def two_terms(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+    """Remove a root or an exponential K from a + b*K^n, by raising to a power or taking logs."""
+    options = [
+        (atom, parts)
+        for atom in f.atoms
+        if atom.kind == "root" or (atom.kind == "exp" and atom.variables)
+        if len(parts := f.coefficients(atom)) == 2 and 0 in parts
+    ]
+
+    def difficulty(option: tuple[Atom, dict[int, Expr]]) -> tuple[bool, bool, int]:
+        atom, parts = option
+        return atom.kind != "root", not atom.variables, sum(base.size[0] for base in _sums(parts))
+
+    for atom, parts in sorted(options, key=difficulty)[:3]:
+        try:
+            walls = [wall for part in parts.values() for wall in prover.unsettled(part, region)]
+            if sum(wall.size[0] > 0 for wall in walls) > 1:
+                continue
+            first = case_split(walls)
+            pieces = prover.pieces(region, list(dict.fromkeys(walls)))
+            if proof := every(first, (_compare(prover, atom, parts, p, depth) for p in pieces)):
+                return proof
+        except Intractable:
+            continue
+    return None
+
+
+def _compare(
+    prover: Prover, atom: Atom, parts: dict[int, Expr], region: Region, depth: int
+) -> Proof | None:
+    n = max(parts)
+    a, b = parts[0], parts[n]
+    a_sign, b_sign = prover.sign(a, region), prover.sign(b, region)
+    if not a_sign or not b_sign or a_sign == b_sign:
+        return Proof() if a_sign == b_sign == 1 else None
+    # a + b*K^n has the sign of b*(K^n - level), and powers and log are increasing.
+    level = -a / b
+    if atom.kind == "root":
+        gap, step = atom.arg**n - level**atom.index, "raising both sides to a power"
+    else:
+        gap, step = atom.arg * n / atom.index - log(level, prover.signs(region)), "taking logs"
+    return every(by(step), [prover.nonnegative(gap * b_sign, region, depth)])
+
+
+def bounded_function(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+    """What is linear in a sine, cosine or arctangent is least at an end of that one's range."""
+    for atom in f.atoms:
+        if atom.kind in ("sin", "cos", "atan") and max(parts := f.coefficients(atom)) == 1:
+            swing = parts[1] * (PI / 2 if atom.kind == "atan" else ONE)
+            extremes = [parts.get(0, ZERO) + swing * sign for sign in (1, -1)]
+            if atom.kind == "cos" and any(-1 in prover.seen(e, region) for e in extremes):
+                # a >= |b*cos| is enough, and its square has only sines.
+                extremes = [(a := parts.get(0, ZERO)), a * a - (swing * of(atom)) ** 2]
+            if any(-1 in prover.seen(extreme, region) for extreme in extremes):
+                continue
+            proofs = (prover.nonnegative(extreme, region, depth) for extreme in extremes)
+            if proof := every(by(f"the range of {atom.kind}"), proofs):
+                # An arctangent never reaches its bounds, so f is 0 only if both extremes are.
+                strict = atom.kind == "atan" and ZERO in proof.walls
+                return Proof(proof.steps, (swing,)) if strict else proof
+    return None
+
+
+def name_root(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+    """For a root of a sum of logarithms, prove the claim of every number above that root."""
+    if any(g.variables & _SPARE.variables for g in (f, *region)):
+        return None
+    for atom in f.atoms:
+        logs = [inner for inner in atom.arg.atoms if inner.kind == "log" and inner.variables]
+        if atom.kind != "root" or len(logs) < 2:
+            continue
+        gap = _SPARE**atom.index - atom.arg
+        parts = gap.coefficients(logs[0])
+        if max(parts) > 1 or not prover.sign(parts[1], region):
+            continue
+        # g is continuous in the new variable, and equals f when that falls to the root.
+        images = {a: of(a) for a in f.atoms} | {atom: _SPARE, logs[0]: -parts[0] / parts[1]}
+        g = f.replaced(images.__getitem__)
+        if g.size[0] < f.size[0] - len(logs):
+            above = prover.restrict(including(region, _SPARE), gap)
+            if proof := prover.nonnegative(g, above, depth + 1):
+                return Proof(("a root as a new variable", *proof.steps), (f,))
+    return None
+
+
+def contrapositive(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+    """Assume f < 0 and contradict a constraint that is harder to use than `f` is."""
+    harder = [g for g in region if _transcendence(g) > _transcendence(f)]
+    for g in (g for g in harder if g.variables & f.variables):
+        if proof := prover.nonnegative(-g, prover.restrict(without(region, g), -f), depth):
+            return Proof(("contraposition", *proof.steps), (f,))
+    return None
+
+
+def _transcendence(f: Expr) -> int:
+    return sum(atom.kind not in ("variable", "root") for atom in f.all_atoms if atom.variables)

@@ -1,0 +1,106 @@
+"""Rigorous values of expressions, in Arb's ball arithmetic. A value that is undefined is NaN."""
+
+from collections.abc import Mapping
+
+from flint import arb, ctx, fmpq
+
+from pbverify.inequalities.algebra import ZERO, Atom, Expr
+
+PRECISION = 256
+_PRECISIONS = (PRECISION, 2048, 16384)
+
+
+class Point:
+    """Values for the variables. With balls as values, it encloses an expression over a box."""
+
+    def __init__(self, values: Mapping[str, fmpq | arb]) -> None:
+        self.values = values
+        self._atoms: dict[str, arb] = {}
+        self._known: dict[str, arb] = {}
+
+    def __call__(self, f: Expr) -> arb:
+        if (value := self._known.get(f.text)) is None:
+            value = self._known[f.text] = self._value(f)
+        return value
+
+    def _value(self, f: Expr) -> arb:
+        if not f.bottom.is_one():
+            return self(f.numerator) / self(f.denominator)
+        result = arb(0)
+        for c, powers in f.monomials:
+            term = arb(c)
+            for atom, n in powers:
+                value = self._atoms.get(atom.text)
+                if value is None:
+                    value = self._atoms[atom.text] = self._atom(atom)
+                term *= value if n == 1 else power(value, n)
+            result += term
+        return result
+
+    def _atom(self, atom: Atom) -> arb:
+        if atom.kind == "variable":
+            return arb(self.values.get(atom.text, "nan"))
+        if atom.kind == "pi":
+            return arb.pi()
+        u = self(atom.arg)
+        if not u.is_finite() or (atom.kind in ("log", "root") and not u > 0):
+            return arb.nan()
+        if atom.kind == "root":
+            return u.root(atom.index)
+        return getattr(u / atom.index, atom.kind)()
+
+
+def power(x: arb, n: int) -> arb:
+    if not x.contains(0):
+        return x**n
+    # Arb gives NaN for a power of a ball around 0. Powers are monotone on each side of it.
+    ends = [end**n for end in (x.lower(), x.upper())] if x.is_finite() else [x, x]
+    return ends[0].union(ends[1]).union(arb(0))
+
+
+def side(x: arb) -> int | None:
+    """The sign of every number in the ball, if they share one that is not 0."""
+    return 1 if x > 0 else -1 if x < 0 else None
+
+
+def constant_sign(f: Expr) -> int | None:
+    if f == ZERO:
+        return 0
+    for precision in _PRECISIONS:
+        with ctx.workprec(precision):
+            if sign := side(Point({})(f)):
+                return sign
+    return None
+
+
+def middle(x: arb) -> fmpq | None:
+    """The ball's centre, unless it is undefined or too extreme to write out."""
+    if not x.is_finite():
+        return None
+    mantissa, exponent = x.mid().man_exp()
+    return fmpq(mantissa) * fmpq(2) ** int(exponent) if abs(exponent) < 40_000 else None
+
+
+def ends(x: arb) -> tuple[fmpq, fmpq] | None:
+    """Rationals between which the whole ball lies."""
+    low, high = middle(x.lower()), middle(x.upper())
+    return None if low is None or high is None else (low, high)
+
+
+def simplest_between(low: fmpq, high: fmpq) -> fmpq:
+    """The fraction with the smallest terms strictly between the two, by continued fractions."""
+    if low < 0 < high:
+        return fmpq(0)
+    if high <= 0:
+        return -simplest_between(-high, -low)
+    wholes = []
+    while low.floor() + 1 >= high:
+        wholes.append(whole := low.floor())
+        if low == whole:
+            low = 1 / (high - whole)
+            break
+        low, high = 1 / (high - whole), 1 / (low - whole)
+    result = fmpq(low.floor() + 1)
+    for whole in reversed(wholes):
+        result = whole + 1 / result
+    return result

@@ -1,0 +1,190 @@
+"""The domain of a statement, cut into cases on each of which it is one analytic expression.
+
+The statement is read under the signs known so far. When it needs another, the case splits into
+the two sides of that wall and the wall itself, where a variable is eliminated.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from pbverify.inequalities.algebra import ONE, Expr, Intractable, variable
+from pbverify.inequalities.balls import constant_sign
+from pbverify.inequalities.functions import Undefined, derivative, substitute
+from pbverify.inequalities.meaning import Meaning, OutsideDomain
+from pbverify.inequalities.monotone import exact_zeros
+from pbverify.inequalities.prover import (
+    SIDE_DEPTH,
+    OutOfWork,
+    Prover,
+    including,
+    is_affine,
+)
+from pbverify.inequalities.sampling import Region
+from pbverify.inequalities.solving import Graph, without_logarithms, zeros
+from pbverify.inequalities.statement import Problem
+
+_DEPTH = SIDE_DEPTH + 1
+_PATIENCE = 700
+_Answer = TypeVar("_Answer")
+_BAND = ONE / 2**20
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The points on all of `graphs` that lie in `region` and where all of `unsolved` are 0."""
+
+    graphs: tuple[Graph, ...] = ()  # each is free of the variables that the earlier ones fix
+    region: Region = ()
+    unsolved: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
+class Case:
+    """A cell on which the given holds and each claim's sides differ by one of `gaps`."""
+
+    cell: Cell
+    values: dict[str, Expr]  # of the variables that were eliminated
+    gaps: tuple[Expr, ...]
+
+
+class _Split(Exception):
+    def __init__(self, wall: Expr) -> None:
+        self.wall = wall
+
+
+class Cases:
+    def __init__(self, problem: Problem, prover: Prover) -> None:
+        self.problem, self.prover = problem, prover
+        self.pending = [Cell()]
+        self.assumptions: list[str] = []
+        self._visited: set[tuple[frozenset[Graph], Region, tuple[Expr, ...]]] = set()
+
+    def __iter__(self) -> Iterator[Case]:
+        """The cases not yet seen. With the earlier ones they cover the statement's domain."""
+        while self.pending:
+            cell = self.pending.pop()
+            self.prover.spend(5)
+            try:
+                empty = self._briefly(self.prover.is_empty, cell.region)
+                if not empty and (case := self._read(cell)):
+                    yield case
+            except _Split as split:
+                self._split(cell, split.wall)
+
+    def _briefly(self, question: Callable[..., _Answer], *args: object) -> _Answer | None:
+        """The answer if it comes quickly. Going without one only makes more cases."""
+        reserve = max(self.prover.budget - _PATIENCE, 0)
+        self.prover.budget -= reserve
+        try:
+            return question(*args)
+        except OutOfWork:
+            return None
+        finally:
+            self.prover.budget += reserve
+
+    def _read(self, cell: Cell) -> Case | None:
+        def sign(f: Expr) -> int:
+            content, factors = f.factors
+            if any(base in cell.unsolved for base, _ in factors):
+                return 0
+            result = (content > 0) - (content < 0)
+            for base, n in factors:
+                if (known := self._briefly(self.prover.sign, base, cell.region, _DEPTH)) is None:
+                    if (plain := without_logarithms(base)) is None:
+                        raise _Split(base)
+                    known = sign(plain)
+                result *= known ** abs(n)
+            return result
+
+        values: dict[str, Expr] = {}
+        try:
+            for name, value in reversed(cell.graphs):
+                values[name] = substitute(value, values, sign)
+        except Undefined:
+            return None
+        key = frozenset(values.items()), cell.region, cell.unsolved
+        if key in self._visited:
+            return None
+        self._visited.add(key)
+        meaning, closed = Meaning(values, sign), None
+        try:
+            for given in self.problem.givens:
+                if closed is None and given.op in ("<=", ">=") and not cell.unsolved:
+                    gap = meaning.gap(given) * (1 if given.op == ">=" else -1)
+                    if gap.size[0] > 1 and self._is_regular(gap, cell.region):
+                        closed = gap
+                        continue
+                if not meaning.holds(given):
+                    return None
+            gaps = tuple(map(meaning.gap, self.problem.claims))
+        except OutsideDomain as outside:
+            if str(outside) not in self.assumptions and self._interior(cell, closed):
+                self.assumptions.append(str(outside))
+            return None
+        if (inner := self._interior(cell, closed)) is None:
+            return None
+        # On the edge of a regular constraint, a claim that is not strict follows by continuity.
+        if closed is not None and any(claim.op in ("<", ">") for claim in self.problem.claims):
+            self.add_zeros(cell, closed)
+        return Case(inner, values, gaps)
+
+    def has_point(self, cell: Cell) -> bool:
+        """Whether the cell is certainly not empty."""
+        if not cell.unsolved:
+            return bool(self.prover.samples(cell.region))
+        # A continuous function that changes sign on a convex set is 0 somewhere in it.
+        zero, *others = cell.unsolved
+        around = tuple(g for g in cell.region if g not in (_BAND - zero, _BAND + zero))
+        convex = not others and all(map(is_affine, around))
+        changes = len(self.prover.seen(zero, around)) == 2
+        return convex and changes and self.prover.is_analytic(zero, around)
+
+    def _is_regular(self, g: Expr, region: Region) -> bool:
+        """Whether every point with g = 0 is a limit of points with g > 0."""
+        slopes = (derivative(g, name) for name in sorted(g.variables))
+        return any(self.prover.sign(slope, region, 0) for slope in slopes)
+
+    def _interior(self, cell: Cell, closed: Expr | None) -> Cell | None:
+        region = cell.region if closed is None else self.prover.restrict(cell.region, closed)
+        return None if self._briefly(self.prover.is_empty, region) else replace(cell, region=region)
+
+    def _split(self, cell: Cell, wall: Expr) -> None:
+        if not wall.variables:
+            raise Intractable("two constants could not be told apart")
+        if wall in cell.region or -wall in cell.region:
+            raise Intractable("a known sign was not recognised")
+        if zeros(wall) is None and (plain := self._briefly(self._plain_wall, wall, cell.region)):
+            wall = plain
+        found = self._briefly(self.prover.semidefinite, wall, cell.region, _DEPTH)
+        if found and zeros(wall) is None:
+            for inner in found[1].walls:
+                self.add_zeros(cell, inner, wall)
+        else:
+            self.add_zeros(cell, wall)
+        for sign in (found[0],) if found else (-1, 1):
+            self.pending.append(replace(cell, region=including(cell.region, wall * sign)))
+
+    def _plain_wall(self, wall: Expr, region: Region) -> Expr | None:
+        """A plane that seems to lie in the wall. Any plane may cut a case, so a guess is safe."""
+        for name in sorted(wall.variables):
+            for guess in exact_zeros(self.prover, wall, name, region):
+                plane = variable(name) - guess
+                if plane.bottom.is_one() and is_affine(plane):
+                    return plane.factors[1][0][0]
+        return None
+
+    def add_zeros(self, cell: Cell, wall: Expr, also: Expr | None = None) -> None:
+        """Queue cells that cover the points of this one where the wall, and `also`, is 0."""
+        if not wall.variables and constant_sign(wall):
+            return
+        for base in [base for base, n in wall.factors[1] if n > 0] or [wall]:
+            if self._briefly(self.prover.sign, base, cell.region):
+                continue
+            if (graphs := zeros(base)) is not None:
+                # Reading the statement again recovers the constraints.
+                self.pending[:0] = [Cell((*cell.graphs, graph)) for graph in graphs]
+                continue
+            zero = base if also is None else also
+            region = including(including(cell.region, _BAND - zero), _BAND + zero)
+            self.pending.insert(0, Cell(cell.graphs, region, (*cell.unsolved, zero)))

@@ -1,0 +1,202 @@
+"""The elementary functions in a normal form, with substitution and differentiation.
+
+A rewrite that needs a sign, such as log(a*b) = log(a) + log(b), asks for it and is skipped when
+there is no answer.
+"""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+from flint import fmpq, fmpz
+
+from pbverify.inequalities.algebra import (
+    ONE,
+    PI,
+    ZERO,
+    Atom,
+    Expr,
+    applied,
+    number,
+    of,
+    polynomial,
+    product,
+    ratio,
+    total,
+    variable,
+)
+
+# The sign, -1, 0 or 1, that an expression has at every point of interest; None if not known.
+Signs = Callable[[Expr], int | None]
+
+MAX_MULTIPLE = 40  # exp(p/q*x) is a power of exp(x/q) only for p and q up to this
+MAX_ANGLE_MULTIPLE = 6
+_SMALL_PRIMES = [n for n in range(2, 100) if fmpz(n).is_prime()]
+
+
+class Undefined(Exception):
+    """A function was applied outside its domain at every point of interest."""
+
+
+def divide(a: Expr, b: Expr, sign: Signs) -> Expr:
+    if b == ZERO or sign(b) == 0:
+        raise Undefined
+    return a / b
+
+
+def log(u: Expr, sign: Signs) -> Expr:
+    if u == ZERO or sign(u) in (0, -1):
+        raise Undefined
+    return total(_log_of_factor(base, sign) * n for base, n in _positive_factors(u, sign))
+
+
+def _log_of_factor(base: Expr, sign: Signs) -> Expr:
+    if (atom := base.atom) and atom.kind in ("exp", "root"):
+        return (atom.arg if atom.kind == "exp" else log(atom.arg, sign)) / atom.index
+    return applied("log", base)
+
+
+def _positive_factors(u: Expr, sign: Signs) -> list[tuple[Expr, int]]:
+    """Powers whose product is `u`, and whose bases are positive wherever `u` is."""
+    content, factors = u.factors
+    known, rest = [], ONE
+    for base, n in factors:
+        if side := sign(base):
+            known.append((base * side, n))
+            content *= side ** abs(n)
+        else:
+            rest *= base**n
+    if content < 0:
+        content, rest = -content, -rest
+    if rest == -ONE:
+        raise Undefined
+    known += _prime_powers(content.p) + [(base, -n) for base, n in _prime_powers(content.q)]
+    return known if rest == ONE else [*known, (rest, 1)]
+
+
+def _prime_powers(n: fmpz) -> list[tuple[Expr, int]]:
+    """Powers whose product is `n`; a large cofactor is only tested for being a square."""
+    if n.bit_length() <= 64:
+        return [(number(p), int(k)) for p, k in n.factor()]
+    powers = []
+    for p in _SMALL_PRIMES:
+        k = 0
+        while n % p == 0:
+            n, k = n // p, k + 1
+        powers += [(number(p), k)] if k else []
+    if n.bit_length() <= 64:
+        return powers + _prime_powers(n)
+    return [*powers, (number(n.isqrt()), 2) if n.is_square() else (number(n), 1)]
+
+
+def root(u: Expr, index: int, sign: Signs) -> Expr:
+    if u == ZERO or sign(u) == 0:
+        return ZERO
+    return exp(log(u, sign) / index)
+
+
+@lru_cache(maxsize=4096)
+def exp(u: Expr) -> Expr:
+    return product(_exp_of_term(c, term) for c, term in _terms(u))
+
+
+def _exp_of_term(c: fmpq, term: Expr) -> Expr:
+    p, q = int(c.p), int(c.q)
+    if (atom := term.atom) and atom.kind == "log" and q <= MAX_MULTIPLE:
+        if abs(p) <= q * (MAX_MULTIPLE if atom.variables else 100 * MAX_MULTIPLE):
+            return atom.arg ** (p // q) * applied("root", atom.arg, q) ** (p % q)
+    elif max(abs(p), q) <= MAX_MULTIPLE:
+        return applied("exp", term, q) ** p
+    return applied("exp", term * number(abs(c))) ** (1 if c > 0 else -1)
+
+
+def _terms(u: Expr) -> list[tuple[fmpq, Expr]]:
+    """Numbers and terms whose products add up to `u`, and which are defined wherever it is."""
+    whole, rest = divmod(u.top, u.bottom)
+    monomial = u.top.context().term
+    return [
+        (c, ratio(u.atoms, monomial(exp_vec=powers), bottom))
+        for part, bottom in ((whole, u.bottom**0), (rest, u.bottom))
+        for powers, c in part.terms()
+    ]
+
+
+def sin_cos(u: Expr) -> tuple[Expr, Expr]:
+    """The sine and cosine, expanded by the addition formulas."""
+    sin, cos = ZERO, ONE
+    for c, term in _terms(u):
+        if term == PI and 12 % c.q == 0:
+            two, three = applied("root", number(2), 2), applied("root", number(3), 2)
+            s, k, count = two * (three - 1) / 4, two * (three + 1) / 4, int((12 * c).p % 24)
+        else:
+            count = int(abs(c.p)) if abs(c.p) <= MAX_ANGLE_MULTIPLE else 1
+            angle = term * number(abs(c) / count)
+            s, k = applied("sin", angle) * (1 if c > 0 else -1), applied("cos", angle)
+        for _ in range(count):
+            sin, cos = sin * k + cos * s, cos * k - sin * s
+    return sin, cos
+
+
+def atan(u: Expr) -> Expr:
+    if u.top.leading_coefficient() < 0:
+        return -atan(-u)
+    if u in (ZERO, ONE):
+        return u * PI / 4
+    return applied("atan", u)
+
+
+def apply(atom: Atom, arg: Expr, sign: Signs) -> Expr:
+    """The atom's function at another argument."""
+    match atom.kind:
+        case "log":
+            return log(arg, sign)
+        case "root":
+            return root(arg, atom.index, sign)
+        case "exp":
+            return exp(arg / atom.index)
+        case "atan":
+            return atan(arg)
+    return sin_cos(arg)[atom.kind == "cos"]
+
+
+def substitute(f: Expr, values: Mapping[str, Expr], sign: Signs) -> Expr:
+    """`f` with variables replaced at once, and every function applied afresh under `sign`."""
+
+    def image(atom: Atom) -> Expr:
+        if atom.kind in ("variable", "pi"):
+            return values.get(atom.text, of(atom))
+        return apply(atom, substitute(atom.arg, values, sign), sign)
+
+    if f.bottom.is_one():
+        return f.replaced(image)
+    return divide(f.numerator.replaced(image), f.denominator.replaced(image), sign)
+
+
+@lru_cache(maxsize=4096)
+def derivative(f: Expr, name: str) -> Expr:
+    """The partial derivative, which is defined wherever `f` is."""
+    if not f.bottom.is_one():
+        top, bottom = f.numerator, f.denominator
+        return (derivative(top, name) - f * derivative(bottom, name)) / bottom
+    return total(
+        polynomial(f.atoms, f.top.derivative(position)) * _atom_derivative(atom, name)
+        for position, atom in enumerate(f.atoms)
+        if name in atom.variables
+    )
+
+
+def _atom_derivative(atom: Atom, name: str) -> Expr:
+    if of(atom) == variable(name):
+        return ONE
+    u, du = atom.arg, derivative(atom.arg, name)
+    match atom.kind:
+        case "log":
+            return du / u
+        case "root":
+            return of(atom) * du / (u * atom.index)
+        case "exp":
+            return of(atom) * du / atom.index
+        case "atan":
+            return du / (u * u + 1)
+        case "sin":
+            return applied("cos", u) * du
+    return -applied("sin", u) * du

@@ -1,0 +1,344 @@
+"""The search for a proof that an expression is not negative on an open region.
+
+Every statement here is about the points of the region where the expression is defined. There it
+is continuous, so a nowhere dense set may be ignored in showing f >= 0. What was ignored is kept
+as the proof's *walls*, which is where f > 0 may fail.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, islice
+from random import Random
+
+from flint import fmpq
+
+from pbverify.inequalities.algebra import ONE, ZERO, Expr, Intractable, product
+from pbverify.inequalities.balls import (
+    Point,
+    constant_sign,
+    middle,
+    side,
+    simplest_between,
+)
+from pbverify.inequalities.functions import Signs, Undefined
+from pbverify.inequalities.relaxation import Relaxation
+from pbverify.inequalities.sampling import Region, Values, draws, inside
+
+SIDE_DEPTH = 2  # for the signs that a step needs on the way
+SAMPLES = 20
+_PETTY = 400  # a budget too small to divide
+
+
+class OutOfWork(Exception):
+    """The budget of steps is spent."""
+
+
+@dataclass(frozen=True)
+class Proof:
+    """That f >= 0, and that f > 0 wherever none of the `walls` is 0."""
+
+    steps: tuple[str, ...] = ()
+    walls: tuple[Expr, ...] = ()
+
+    def __add__(self, other: "Proof") -> "Proof":
+        steps, walls = self.steps + other.steps, self.walls + other.walls
+        return Proof(tuple(dict.fromkeys(steps)), tuple(dict.fromkeys(walls)))
+
+
+def by(step: str, *walls: Expr) -> Proof:
+    return Proof((step,), walls)
+
+
+def every(first: Proof, proofs: Iterable[Proof | None]) -> Proof | None:
+    """The proofs joined, stopping at the first that is missing."""
+    for proof in proofs:
+        if proof is None:
+            return None
+        first += proof
+    return first
+
+
+# A tactic gets an irreducible polynomial in atoms, and the depth left for its subgoals.
+Tactic = Callable[["Prover", Expr, Region, int], Proof | None]
+
+
+@dataclass(frozen=True)
+class Strategy:
+    direct: Sequence[Tactic]  # which need no depth, and are tried on a goal once
+    recursive: Sequence[Tactic]
+    share: float  # of the remaining budget that one of several alternatives may spend
+
+
+class Prover:
+    def __init__(self, names: Sequence[str], strategy: Strategy) -> None:
+        self.names, self.strategy = names, strategy
+        self.budget = 0
+        self.suspects: list[Values] = []  # points at which a subgoal turned out to be false
+        self._samples: dict[Region, list[Point]] = {}
+        self._empty: dict[Region, bool] = {}
+        self._proofs: dict[tuple[Expr, Region], Proof] = {}
+        self._failed: dict[tuple[Expr, Region], int] = {}
+        self._signs: dict[tuple[Expr, Region, int], int | None] = {}
+        self._seen: dict[tuple[Expr, Region], set[int]] = {}
+
+    def adopt(self, strategy: Strategy) -> None:
+        """Keep what was proved, and forget what failed."""
+        self.strategy = strategy
+        self._failed.clear()
+        self._signs = {key: sign for key, sign in self._signs.items() if sign}
+        self._empty = {region: True for region, empty in self._empty.items() if empty}
+
+    def spend(self, work: int) -> None:
+        self.budget -= work
+        if self.budget < 0:
+            raise OutOfWork
+
+    def attempt(self, search: Callable[[], Proof | None]) -> Proof | None:
+        """Try one of several ways, on a share of the budget so that the others get their turn."""
+        reserve = int(max(self.budget - _PETTY, 0) * (1 - self.strategy.share))
+        self.budget -= reserve
+        try:
+            return search()
+        except (OutOfWork, Intractable, Undefined, RecursionError):
+            return None
+        finally:
+            self.budget += reserve
+
+    def samples(self, region: Region) -> list[Point]:
+        if region not in self._samples:
+            self.spend(10)
+            wider = [p for g in region for p in self._samples.get(without(region, g), ())]
+            known = [p for p in dict.fromkeys(wider) if all(p(g) > 0 for g in region)]
+            names = sorted(set(self.names).union(*(g.variables for g in region)))
+            fresh = draws(region, names, Random(len(region)), 2 * SAMPLES)
+            points = chain(known[: 2 * SAMPLES // 3], fresh)
+            self._samples[region] = list(islice(points, SAMPLES))
+        return self._samples[region]
+
+    def add_sample(self, region: Region, values: Values) -> None:
+        values = dict.fromkeys(self.names, fmpq(0)) | dict(values)
+        self.suspects.append(values)
+        if point := inside(region, values):
+            self.samples(region).append(point)
+            self._seen = {key: signs for key, signs in self._seen.items() if key[1] != region}
+
+    def suspect(self, f: Expr, region: Region) -> None:
+        self.suspects += [point.values for point in self.samples(region) if point(f) < 0][:2]
+
+    def lift(self, since: int, name: str, value: Expr, nudge: int = 0) -> None:
+        """Give a variable its value in the latest suspects, which come from a goal without it."""
+        for i in range(max(since, len(self.suspects) - 6), len(self.suspects)):
+            if (x := middle(Point(self.suspects[i])(value))) is not None:
+                step = (abs(x) or 1) / fmpq(2) ** 60
+                near = simplest_between(x + (2 * nudge - 1) * step, x + (2 * nudge + 1) * step)
+                self.suspects[i] = {**self.suspects[i], name: near}
+
+    def seen(self, f: Expr, region: Region) -> set[int]:
+        """The signs that `f` certainly takes at the samples."""
+        if (f, region) not in self._seen:
+            self.spend(1 + len(f.top) // 10)
+            signs: set[int] = set()
+            for point in self.samples(region):
+                if len(signs) < 2 and (sign := side(point(f))):
+                    signs.add(sign)
+            self._seen[f, region] = signs
+        return self._seen[f, region]
+
+    def is_empty(self, region: Region) -> bool:
+        if region not in self._empty:
+            self._empty[region] = not self.samples(region) and self._contradictory(region)
+        return self._empty[region]
+
+    def _contradictory(self, region: Region) -> bool:
+        try:
+            values = Relaxation(region).solution(self.spend)
+            if values is None:
+                return True
+            self.add_sample(region, values)
+        except Intractable:
+            pass
+        return not self.samples(region) and any(
+            self.nonnegative(-g, without(region, g), SIDE_DEPTH + 1) for g in region if g.size[0]
+        )
+
+    def nonnegative(self, f: Expr, region: Region, depth: int) -> Proof | None:
+        if f == ZERO:
+            return Proof(walls=(ZERO,))
+        if f in region:
+            return Proof()
+        goal = f, region
+        if goal in self._proofs:
+            return self._proofs[goal]
+        tried = self._failed.get(goal, -1)
+        if tried >= max(depth, 0) or -1 in self.seen(f, region):
+            return None
+        self._failed[goal] = max(depth, 0)  # set first, so that a circular argument fails
+        try:
+            proof = self._search(f, region, depth, fresh=tried < 0)
+        except OutOfWork:
+            self._failed[goal] = tried
+            raise
+        if proof is not None:
+            self._proofs[goal] = Proof(proof.steps, (f,)) if ZERO in proof.walls else proof
+        return self._proofs.get(goal)
+
+    def _search(self, f: Expr, region: Region, depth: int, fresh: bool) -> Proof | None:
+        self.spend(1)
+        if not f.variables and constant_sign(f) == 1:
+            return Proof() if f.rational is not None else by("ball arithmetic")
+        if self.is_empty(region):
+            return Proof()
+        content, factors = f.factors
+        if abs(content) != 1 or [n for _, n in factors] != [1]:
+            return self._by_factors(f, region, depth)
+        direct, recursive = self.strategy.direct, self.strategy.recursive
+        for tactic in [*(direct if fresh else ()), *(recursive if depth > 0 else ())]:
+            if proof := self.attempt(partial(tactic, self, f, region, depth - 1)):
+                return proof
+            if -1 in self.seen(f, region):  # the attempt found a new sample
+                break
+        self.spend(0)
+        return None
+
+    def _by_factors(self, f: Expr, region: Region, depth: int) -> Proof | None:
+        content, factors = f.factors
+        odd = sorted((base for base, n in factors if n % 2), key=lambda base: base.size)
+        squares = [base for base, n in factors if n > 0 and n % 2 == 0]
+        proof = Proof(walls=tuple(base for base in squares if not self.sign(base, region, 0)))
+        sign = 1 if content > 0 else -1
+        for base in odd[:-1]:
+            if found := self.semidefinite(base, region, depth):
+                sign, proof = sign * found[0], proof + found[1]
+            elif len(self.seen(base, region)) == 2:
+                return self.by_cases(f, region, [base], depth)
+            else:
+                return None
+        if not odd:
+            return proof + by("factorisation") if sign > 0 else None
+        return every(proof, [self.nonnegative(odd[-1] * sign, region, depth)])
+
+    def semidefinite(self, f: Expr, region: Region, depth: int) -> tuple[int, Proof] | None:
+        """A sign s and a proof that s*f >= 0."""
+        for sign in (-1, 1) if -f in region else (1, -1):
+            if proof := self.nonnegative(f * sign, region, depth):
+                return sign, proof
+        return None
+
+    def sign(self, f: Expr, region: Region, depth: int = SIDE_DEPTH) -> int | None:
+        """The sign that `f` has throughout the region: 0 only if it is ZERO."""
+        if not f.variables:
+            return constant_sign(f)
+        key = f, region, depth
+        if key not in self._signs:
+            sign, proof = self.semidefinite(f, region, depth) or (None, Proof())
+            strict = all(self._avoids(f, wall, region, depth - 1) for wall in proof.walls)
+            self._signs[key] = sign if strict else None
+        return self._signs[key]
+
+    def _avoids(self, f: Expr, wall: Expr, region: Region, depth: int) -> bool:
+        """Whether `f` is not 0 where the wall is."""
+        if not wall.variables:
+            return bool(constant_sign(wall))
+        if len(wall.atoms) == 1 and f.variables == {wall.atoms[0].text}:
+            parts = wall.coefficients(wall.atoms[0])
+            if max(parts) == 1:
+                root = (-parts.get(0, ZERO) / parts[1]).rational
+                if side(Point({wall.atoms[0].text: root})(f)):
+                    return True
+        return depth >= 0 and wall not in (f, -f) and bool(self.sign(wall, region, depth))
+
+    def signs(self, region: Region) -> Signs:
+        return lambda f: self.sign(f, region)
+
+    def restrict(self, region: Region, g: Expr) -> Region:
+        """A region that holds every point of this one where g > 0."""
+        content, factors = g.factors
+        bases = [base for base, n in factors if n % 2]
+        if len(bases) > 1:
+            bases = [ONE * s if (s := self.sign(base, region, 0)) else base for base in bases]
+        g = product(bases) * (1 if content > 0 else -1)
+        return region if not g.variables and constant_sign(g) == 1 else including(region, g)
+
+    def is_analytic(self, f: Expr, region: Region) -> bool:
+        """Whether `f` is defined throughout the region."""
+        for atom in reversed(f.all_atoms):  # inner first, so each argument is known to be defined
+            if not self.sign(atom.arg.denominator, region):
+                return False
+            if atom.kind in ("log", "root") and self.sign(atom.arg, region) != 1:
+                return False
+        return bool(self.sign(f.denominator, region))
+
+    def is_thin(self, f: Expr, region: Region) -> bool:
+        """Whether the zeros of `f` in the region are nowhere dense."""
+        return f != ZERO and all(self._is_thin(base, region) for base, n in f.factors[1] if n > 0)
+
+    def _is_thin(self, f: Expr, region: Region) -> bool:
+        if not f.variables:
+            return bool(constant_sign(f))
+        if f.atom and f.atom.kind in ("exp", "root"):
+            return True
+        if f.atom and f.atom.kind == "log":
+            return self.is_thin(f.atom.arg - 1, region)
+        for atom in f.atoms:  # a polynomial in one variable, with a coefficient that is not 0
+            if atom.kind == "variable" and f.depending_on(atom.text) == [atom]:
+                parts = sorted(f.coefficients(atom).values(), key=lambda part: part.size)
+                if self.is_thin(parts[0], region):
+                    return True
+        # An analytic function on a convex set is 0 everywhere or on a nowhere dense set.
+        convex = tuple(g for g in region if is_affine(g))
+        if self.seen(f, convex) and self.is_analytic(f, convex):
+            return True
+        return bool(self.sign(f, region))
+
+    def pieces(self, region: Region, walls: Sequence[Expr]) -> Iterator[Region]:
+        """Regions on which each wall has one sign, and which cover all but their zeros."""
+        if not walls:
+            yield region
+            return
+        wall, *rest = walls
+        if not (self.is_analytic(wall, region) and self.is_thin(wall, region)):
+            raise Intractable("a region cannot be split")
+        for sign in (1, -1):
+            if not self.is_empty(piece := self.restrict(region, wall * sign)):
+                yield from self.pieces(piece, rest)
+
+    def by_cases(self, f: Expr, region: Region, walls: Sequence[Expr], depth: int) -> Proof | None:
+        try:
+            pieces = list(self.pieces(region, walls))
+        except Intractable:
+            return None
+        proofs = (self.nonnegative(f, piece, depth) for piece in pieces)
+        return every(case_split(walls), proofs)
+
+    def unsettled(self, f: Expr, region: Region) -> list[Expr]:
+        """The factors of `f` whose sign is not known."""
+        return [base for base, _ in f.factors[1] if not self.sign(base, region)]
+
+
+def case_split(walls: Sequence[Expr]) -> Proof:
+    texts = [wall.text if len(wall.text) <= 24 else "a factor" for wall in walls[:1]]
+    return Proof(tuple(f"cases on the sign of {text}" for text in texts), tuple(walls))
+
+
+def including(region: Region, g: Expr) -> Region:
+    return tuple(sorted({*region, g}, key=lambda h: (h.size, h.text)))
+
+
+def without(region: Region, g: Expr) -> Region:
+    return tuple(h for h in region if h != g)
+
+
+def is_affine(g: Expr) -> bool:
+    return g.size[0] == 0 and all(
+        sum(n for atom, n in powers if atom.variables) <= 1 for _, powers in g.monomials
+    )
+
+
+def linked(f: Expr, constraints: Sequence[Expr]) -> list[Expr]:
+    """The constraints that share a variable with `f`, directly or through one another."""
+    names, size = set(f.variables), -1
+    while size < len(names):
+        size = len(names)
+        names.update(*(g.variables for g in constraints if g.variables & names))
+    return [g for g in constraints if g.variables & names]

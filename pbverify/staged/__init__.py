@@ -1,0 +1,1 @@
+"""The staged start: a Gaussian start handed out in instalments, for training of any kind."""
