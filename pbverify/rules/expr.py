@@ -3,22 +3,29 @@
 Equal expressions are one object, so a rule's statements can be substituted into one another
 without growing, and identity is equality. The operations, by `op`:
 
-    number  name  next  smoothness        leaves, described by `value`
-    + - * / ^ neg                         element-wise; on matrices, sums and scalar multiples
-    sqrt exp log tanh abs sign min max    element-wise
+    number  name  next  smoothness  pi    leaves, described by `value`
+    + - * / ^ neg  min max                element-wise; on matrices, sums and scalar multiples
+    sqrt exp log ...                      element-wise: the rows of `functions.FUNCTIONS`
     < <= > >= == !=  where                a comparison is 1 or 0; `where` tests for non-zero
-    sum  fill  grad                       vector to scalar, scalar to vector, the gradient
-    I hess diag outer transpose inv @     matrices; `@` also applies a matrix to a vector
+    sum  fill                             vector to scalar, scalar to vector
+    objective  grad  hess                 the objective's value, gradient and Hessian at a vector
+    third                                 of (x, v): the Jacobian of x -> hess(x) @ v, for a fixed v
+    potential  potential_grad  potential_hess
+                                          the like for the unknown C^2 potential named by `value`
+    function                              the unknown C^1 map named by `value`: vectors to a vector
+    jac                                   its Jacobian; `value` is (name, which argument, from 0)
+    I diag outer transpose inv @          matrices; `@` also applies a matrix to a vector
     trace logdet                          matrix to scalar
 
-`dot`, `norm` and `clip` are built from these. In a rule's updates the only matrices are a
-declared `matrix` and its inverse, applied to a vector.
+`dot`, `norm`, `clip` and `%` are built from these. A constant vector and a noise are each a `name`
+of kind VECTOR that is not state. In a rule's updates a matrix is always applied to a vector, and
+is a declared `matrix`, a `hess`, or an `inv` (perhaps transposed) of any matrix.
 """
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from enum import Enum
 from fractions import Fraction
 from typing import Any, ClassVar, TypeVar
@@ -93,7 +100,7 @@ def number(value: Fraction | int) -> Expr:
 
 
 def name(text: str, kind: Kind = Kind.SCALAR) -> Expr:
-    """State before the step, a hyperparameter, a declared matrix, `d`, or the clock."""
+    """State before the step, a hyperparameter, a declared constant, a noise, `d` or the clock."""
     return Expr("name", (), kind, text)
 
 
@@ -107,12 +114,18 @@ def smoothness(matrix: str | None = None) -> Expr:
     return Expr("smoothness", (), Kind.SCALAR, matrix)
 
 
-def node(op: str, *args: Expr) -> Expr:
+# The operations on an unknown function or potential, which carry its name in `value`.
+UNKNOWNS = ("function", "jac", "potential", "potential_grad", "potential_hess")
+OF_OBJECTIVE = ("objective", "grad", "hess", "third")
+
+
+def node(op: str, *args: Expr, value: Any = None) -> Expr:
     """An operation on arguments that are known to fit it."""
+    assert (value is not None) == (op in UNKNOWNS), f"rebuild {op} with with_args"
     kinds = {arg.kind for arg in args}
-    if op in ("sum", "trace", "logdet"):
+    if op in ("sum", "trace", "logdet", "objective", "potential"):
         kind = Kind.SCALAR
-    elif op in ("hess", "diag", "outer"):
+    elif op in ("hess", "diag", "outer", "third", "jac", "potential_hess"):
         kind = Kind.MATRIX
     elif op == "@":
         kind = args[1].kind
@@ -120,12 +133,18 @@ def node(op: str, *args: Expr) -> Expr:
         kind = Kind.MATRIX
     else:
         kind = Kind.VECTOR if op == "fill" or Kind.VECTOR in kinds else Kind.SCALAR
-    return Expr(op, args, kind)
+    return Expr(op, args, kind, value)
+
+
+def with_args(expr: Expr, args: Sequence[Expr]) -> Expr:
+    """The same operation on other arguments."""
+    return node(expr.op, *args, value=expr.value) if args else expr
 
 
 ZERO, ONE, TWO = number(0), number(1), number(2)
 DIMENSION = name("d")
 IDENTITY = Expr("I", (), Kind.MATRIX)
+PI = Expr("pi", (), Kind.SCALAR)
 MINUS_INFINITY = Expr("-inf", (), Kind.SCALAR)  # only ever a whole formula: det J = 0
 
 
@@ -139,6 +158,11 @@ def dot(left: Expr, right: Expr) -> Expr:
 
 def norm(vector: Expr) -> Expr:
     return node("sqrt", dot(vector, vector))
+
+
+def remainder(left: Expr, right: Expr) -> Expr:
+    """`left % right`, which has the sign of `right`, as in Python."""
+    return left - right * node("floor", left / right)
 
 
 def nodes(*roots: Expr) -> Iterator[Expr]:
@@ -172,7 +196,7 @@ def fold(root: Expr, combine: Callable[[Expr, list[T]], T], done: dict[Expr, T] 
 
 def substitute(root: Expr, replacements: Mapping[Expr, Expr]) -> Expr:
     """Replace the outermost matching nodes by others of the same kind."""
-    return fold(root, lambda old, args: node(old.op, *args) if args else old, dict(replacements))
+    return fold(root, with_args, dict(replacements))
 
 
 def contains(root: Expr, *ops: str) -> bool:

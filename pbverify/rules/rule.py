@@ -1,9 +1,9 @@
 """`Rule`: one step of an optimiser, or a flow, as expressions in the state before it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from pbverify.rules.expr import Expr, Kind, name, next_value, nodes
+from pbverify.rules.expr import OF_OBJECTIVE, UNKNOWNS, Expr, Kind, name, next_value, nodes
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,12 @@ class Rule:
     weights: str | None  # None where the rule does not say which state is the model
     flow: bool
     origin: Origin | None = None  # for a rule traced from code
+    vectors: tuple[str, ...] = ()  # constant
+    noises: tuple[str, ...] = ()  # standard Gaussian vectors, drawn afresh at each step
+    functions: Mapping[str, int] = field(default_factory=dict)  # how many vectors each takes
+    potentials: tuple[str, ...] = ()
+    defaults: Mapping[str, float] = field(default_factory=dict)  # of scalar hyperparameters
+    warnings: tuple[str, ...] = ()  # sentences on how the text may have been misread
 
     def __str__(self) -> str:
         return self.text
@@ -61,7 +67,9 @@ class Rule:
 
     def reads_state(self, expr: Expr) -> bool:
         """Whether `expr` can vary with anything but hyperparameters, `d` and the clock."""
+        varying = {*self.state, *self.vectors, *self.noises}
         return any(
-            part.op in ("next", "grad", "hess") or (part.op == "name" and part.value in self.state)
+            part.op in ("next", *OF_OBJECTIVE, *UNKNOWNS)
+            or (part.op == "name" and part.value in varying)
             for part in nodes(expr)
         )
