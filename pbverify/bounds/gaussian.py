@@ -7,12 +7,13 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
 from pbverify.bounds.kl import PRECISION, round_up
 from pbverify.bounds.orthant import sample_orthant
 from pbverify.bounds.reversal import check_chance, check_count, evidence_bound, perfect_fit_bound
 from pbverify.errors import InputError
+from pbverify.precision import working_precision
 
 _ASYMMETRY = 1e-12  # what rounding may leave in a matrix of inner products
 
@@ -68,7 +69,7 @@ def gaussian_evidence_bound(
     signed = _symmetric_matrix(covariance, m) * np.outer(signs, signs)
     signed[np.diag_indices(m)] += float(jitter)
     log_evidence, margins = sample_orthant(signed, int(samples), np.random.default_rng(seed))
-    with ctx.workprec(PRECISION):
+    with working_precision(PRECISION):
         allowed = arb(float(delta)) / int(candidates)
         third = -round_up(-allowed / 3)
         # Markov: an unbiased estimate exceeds P/third with chance at most third.

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import lru_cache
 from numbers import Real
 
-from flint import arb, ctx
+from flint import arb
 
 from pbverify.errors import InputError
+from pbverify.precision import working_precision
 
 PRECISION = 256
 
@@ -40,7 +41,7 @@ def kl_inverse(q: float, c: float) -> float:
         return q
     if c == math.inf:
         return 1.0
-    with ctx.workprec(PRECISION):
+    with working_precision(PRECISION):
         mean = arb(q)
 
         def surely_beyond(p: float) -> bool:
@@ -67,7 +68,7 @@ def _as_float(name: str, value: object) -> float:
 @lru_cache(maxsize=64)
 def log_xi(m: int) -> float:
     """log E exp(m kl) at its worst, which is log of the sum over k of m!/((m - k)! m^k)."""
-    with ctx.workprec(PRECISION):
+    with working_precision(PRECISION):
         total, term, k = arb(0), arb(1), 0
         while k <= m and term > 1e-30:
             total, term, k = total + term, term * (m - k) / m, k + 1
@@ -77,7 +78,7 @@ def log_xi(m: int) -> float:
 
 def relaxations(q: float, c: float) -> dict[str, float]:
     """Closed forms that are never below kl_inverse(q, c)."""
-    with ctx.workprec(PRECISION):
+    with working_precision(PRECISION):
         mean, rate = arb(q), arb(max(c, 0.0))
         return {
             "pinsker": round_up(mean + (rate / 2).sqrt()),

@@ -3,10 +3,11 @@
 import math
 from numbers import Integral, Real
 
-from flint import arb, ctx
+from flint import arb
 
 from pbverify.bounds.kl import PRECISION, round_up
 from pbverify.errors import InputError
+from pbverify.precision import working_precision
 
 
 def realisable_bound(m: int, delta: float = 0.05) -> float:
@@ -16,7 +17,7 @@ def realisable_bound(m: int, delta: float = 0.05) -> float:
     """
     check_count("m", m, 1)
     check_chance("delta", delta)
-    with ctx.workprec(PRECISION):
+    with working_precision(PRECISION):
         return perfect_fit_bound(-arb(float(delta)).log(), int(m))
 
 
@@ -36,7 +37,7 @@ def evidence_bound(log_evidence: float, m: int, delta: float = 0.05, gamma: floa
     check_chance("gamma", gamma)
     if log_evidence == -math.inf:
         return 1.0
-    with ctx.workprec(PRECISION):
+    with working_precision(PRECISION):
         confidence = (int(m) / (arb(float(gamma)) * float(delta))).log()
         return min(1.0, round_up((confidence - float(log_evidence)) / (int(m) - 1)))
 

@@ -7,10 +7,11 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from flint import arb, ctx
+from flint import arb
 
 from pbverify.bounds.kl import PRECISION, first_float, kl_inverse, log_xi, round_up
 from pbverify.errors import InputError, did_you_mean
+from pbverify.precision import working_precision
 
 _KEYS = {
     "sub_gaussian": ("linear",),
@@ -29,12 +30,12 @@ class Tail:
 
     def confidence(self, m: int, delta: float, choices: int) -> float:
         """log(N xi/delta)."""
-        with ctx.workprec(PRECISION):
+        with working_precision(PRECISION):
             return round_up(arb(self.log_xi(m)) + (arb(choices) / arb(delta)).log())
 
     def bound(self, risk: float, terms: Iterable[float], m: int) -> float:
         """Infinite where nothing finite follows."""
-        with ctx.workprec(PRECISION):
+        with working_precision(PRECISION):
             nats = round_up(sum(map(arb, terms), arb(0)))
             return self.invert(risk, nats, m)
 

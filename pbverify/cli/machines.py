@@ -9,12 +9,12 @@ import re
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from pbverify.errors import InputError
 
-_CACHE_BYTES = 512 * 2**20  # past this, JAX drops what was used least recently
+_CACHE_BYTES = 512 * 2**20  # past this, what was used least recently is deleted
 _PATIENCE = 300  # seconds to wait for the other hosts to start
 
 
@@ -37,6 +37,8 @@ def joined(arguments: argparse.Namespace) -> Iterator[None]:
     import jax
 
     print(f"Host {index + 1} of {count}: joining the others at {address}.", file=sys.stderr)
+    # This service would catch SIGTERM, and leave it to a program that asks, as this one does not.
+    jax.config.update("jax_enable_preemption_service", False)
     jax.distributed.initialize(
         address,
         count,
@@ -94,7 +96,8 @@ def reused_compilations() -> Iterator[None]:
         return
     wanted = {
         "jax_compilation_cache_dir": str(folder),
-        "jax_compilation_cache_max_size": _CACHE_BYTES,
+        # Given a limit, JAX reads the whole folder at each write, and gives up if a file is gone.
+        "jax_compilation_cache_max_size": -1,
         "jax_persistent_cache_min_compile_time_secs": 0,
     }
 
@@ -111,6 +114,22 @@ def reused_compilations() -> Iterator[None]:
             yield
     finally:
         adopt(before)
+        _trim(folder)
+
+
+def _trim(folder: Path) -> None:
+    """Keeps the newest entries that fit. Another command may be trimming at the same time."""
+    entries = []
+    for path in folder.glob("*-cache"):
+        with suppress(OSError):
+            status = path.stat()
+            entries.append((max(status.st_atime, status.st_mtime), status.st_size, path))
+    total = 0
+    for _, size, path in sorted(entries, reverse=True):
+        total += size
+        if total > _CACHE_BYTES:
+            with suppress(OSError):
+                path.unlink()
 
 
 def _cache_folder() -> Path | None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -55,10 +56,14 @@ def finish(*processes):
             process.kill()
 
 
-def two_hosts(words, device_count):
+def free_address():
     with socket.socket() as free:
         free.bind(("127.0.0.1", 0))
-        place = ["--coordinator", f"127.0.0.1:{free.getsockname()[1]}", "--host"]
+        return f"127.0.0.1:{free.getsockname()[1]}"
+
+
+def two_hosts(words, device_count):
+    place = ["--coordinator", free_address(), "--host"]
     return finish(*(start([*words, *place, host], device_count) for host in ("1/2", "2/2")))
 
 
@@ -78,6 +83,18 @@ def test_two_hosts_of_two_devices_search_as_one_device_does(data, capsys, tmp_pa
     results = two_hosts(words + out, 2)
     assert_as_on_one_device(results, words, capsys)
     assert pb.load(out[1]).bound == json.loads(results[1][0])["bound"]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="uses signals")
+def test_kill_stops_a_host():
+    program = f"""
+import argparse, os, signal
+from pbverify.cli.machines import joined
+with joined(argparse.Namespace(host="1/1", coordinator="{free_address()}")):
+    os.kill(os.getpid(), signal.SIGTERM)
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=240)
+    assert done.returncode == -signal.SIGTERM, done.stderr
 
 
 @pytest.mark.parametrize("change", [["--delta", "0.1"], ["--intercept"], ["--rule", "sign_sgd"]])
@@ -154,3 +171,14 @@ def test_a_folder_that_others_can_write_is_not_used(cache):
     cache.chmod(0o777)
     with machines.reused_compilations():
         assert jax.config.jax_compilation_cache_dir is None
+
+
+def test_stray_entries_stop_no_write_and_the_oldest_make_room(cache, monkeypatch):
+    monkeypatch.setattr(machines, "_CACHE_BYTES", 2_500_000)
+    cache.mkdir(mode=0o700)
+    for age in range(4):  # none has the companion file in which JAX would keep its time of use
+        (cache / f"{age}-cache").write_bytes(bytes(1_000_000))
+        os.utime(cache / f"{age}-cache", (1000 - age, 1000 - age))
+    with machines.reused_compilations():
+        assert jax.jit(lambda x: x * 9 + 1)(np.float32(2)) == 19
+    assert sorted(path.name[:3] for path in cache.glob("*-cache")) == ["0-c", "1-c", "jit"]
