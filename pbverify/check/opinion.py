@@ -1,0 +1,125 @@
+"""When two sides count as equal or as different, and what the checker then says."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pbverify.check.arithmetic import MAX_BITS, Array, is_defined, mp, precision
+from pbverify.check.point import Point
+from pbverify.check.sampling import Sampler
+from pbverify.rules.domain import switches
+from pbverify.rules.expr import DIMENSION, Expr, nodes
+
+BITS = 192
+_DIGITS = 36
+_ATTEMPTS = 10  # in each dimension
+_SEARCHES = 24  # for branches that no point has taken yet
+_SMALL_RULE = 400  # operations times state variables
+
+Sides = Callable[[Point], tuple[Array, Array]]
+
+
+@dataclass(frozen=True)
+class Opinion:
+    """Only "agrees" is a pass, and only "disagrees" is an alarm."""
+
+    status: Literal["agrees", "disagrees", "unchecked"]
+    reason: str  # a sentence
+
+
+def unchecked(what: str, why: object) -> Opinion:
+    return Opinion("unchecked", f"The checker could not test {what}: {why}.")
+
+
+def compare(
+    point: Point, sides: Sides, exprs: Sequence[Expr], digits: int = _DIGITS
+) -> bool | str | None:
+    """True if the sides are equal, how they differ if they do, and None if that is in doubt.
+
+    They differ only if each keeps its value when the precision is doubled, from one that can hold
+    the largest and the smallest number met in the step and in `exprs`.
+    """
+
+    def at(bits: int) -> tuple[Array, Array]:
+        with precision(bits):
+            left, right = sides(point.solved())
+            return left.ravel(), right.ravel()
+
+    def apart(left: Array, right: Array) -> list[tuple[Any, Any]]:
+        tolerance = mp.mpf(10) ** -digits
+        pairs = zip(left, right, strict=True)
+        return [(a, b) for a, b in pairs if not _is_close(a, b, tolerance)]
+
+    bits = BITS + 4 * (digits - _DIGITS)
+    with precision(bits):
+        first = at(bits)
+        if not all(map(is_defined, first)):
+            return None
+        if not apart(*first):
+            return True
+        met = point.solved().everything(*point.step.updates, *exprs).values()
+        extent = max(abs(mp.mag(x)) for value in met for x in value.flat if x and mp.isfinite(x))
+        bits = 2 * bits + 4 * extent
+        if bits > MAX_BITS // 2:
+            return None
+        coarse, fine = at(bits), at(2 * bits + 1)
+        if any(map(apart, coarse, fine)):
+            return None
+        if not (pairs := apart(*fine)):
+            return True
+        a, b = pairs[0]
+        return f"{mp.nstr(a, 12)} against {mp.nstr(b, 12)}, a difference of {mp.nstr(a - b, 3)}"
+
+
+def _is_close(a: Any, b: Any, tolerance: Any) -> bool:
+    return a == b or abs(a - b) < tolerance * max(1, min(abs(a), abs(b)))
+
+
+def survey(what: str, sampler: Sampler, sides: Sides, exprs: Sequence[Expr]) -> Opinion:
+    """Compare the sides in several dimensions, and on each branch that a search can reach."""
+    step, agreed = sampler.step, set[int]()
+    tests = [a - b for a, b in (switch.args for switch in switches(*step.updates, *exprs))]
+    taken: dict[Expr, set[int]] = {test: set() for test in tests}
+
+    def branches(point: Point) -> list[tuple[Expr, int]]:
+        values = point.solved().everything(*tests) if tests else {}
+        return [(t, int(mp.sign(x))) for t in tests for x in values[t] if not mp.isnan(x)]
+
+    def settles(point: Point | None) -> bool:
+        outcome = point and compare(point, sides, exprs)
+        if point and isinstance(outcome, str):
+            raise _Disagreement(f"The checker disagrees with {what}: at d = {point.d}, {outcome}.")
+        if point and outcome:
+            agreed.add(point.d)
+            for test, sign in branches(point):
+                taken[test].add(sign)
+        return bool(outcome)
+
+    def try_dimension(d: int) -> None:
+        any(settles(sampler.draw(d, attempt / _ATTEMPTS)) for attempt in range(_ATTEMPTS))
+
+    try:
+        with precision(BITS):
+            for d in (1, 2, 3, 5)[: 3 + (len(sampler.parts) * len(step.state) < _SMALL_RULE)]:
+                try_dimension(d)
+            for d in (4, 6, 11, 12) if DIMENSION in nodes(*step.assumptions) else ():
+                if len(agreed) < 2:
+                    try_dimension(d)
+            for _ in range(_SEARCHES if agreed else 0):
+                if all(len(signs) > 1 for signs in taken.values()):
+                    break
+                point = sampler.draw(2, boldness=0.6)
+                if point and any(sign not in taken[test] for test, sign in branches(point)):
+                    settles(point)
+    except _Disagreement as found:
+        return Opinion("disagrees", str(found))
+    except NotImplementedError as missing:
+        return unchecked(what, missing)
+    if len(agreed) < 2:
+        return unchecked(what, "it found too few points at which both sides have a stable value")
+    dimensions = ", ".join(map(str, sorted(agreed)))
+    return Opinion("agrees", f"The checker tested {what} to {_DIGITS} digits at d = {dimensions}.")
+
+
+class _Disagreement(Exception):
+    pass

@@ -1,0 +1,128 @@
+"""Seeded points at which a rule's assumptions hold, each with an objective of its own."""
+
+import random
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pbverify.check.arithmetic import Array, Map, array, entrywise, identity, mp
+from pbverify.check.point import Point, Step
+from pbverify.rules.expr import DIMENSION, UNKNOWNS, Expr, Kind, nodes
+
+_REPAIRS = 40
+
+
+@dataclass(frozen=True)
+class _Ridges:
+    """sum_j w_j*(u_j^2/2 + bend*sqrt(1 + u_j^2)), where u = A @ x + b.
+
+    A has more rows than columns, so Hessians at different points do not commute unless bend = 0.
+    """
+
+    A: Array
+    b: Array
+    w: Array
+    bend: int
+
+    def value(self, x: Array) -> Array:
+        squares = (self.A @ x + self.b) ** 2
+        return np.array([self.w @ (squares / 2 + entrywise(mp.sqrt, squares + 1) * self.bend)])
+
+    def slopes(self, x: Array) -> Array:
+        u = self.A @ x + self.b
+        return self.w * (u + u * self.bend / entrywise(mp.sqrt, u * u + 1))
+
+    def gradient(self, x: Array) -> Array:
+        return self.slopes(x) @ self.A
+
+
+class Sampler:
+    def __init__(
+        self, step: Step, exprs: Sequence[Expr], fixed: Mapping[str, float], quadratic: bool
+    ) -> None:
+        self.step, self.fixed, self.quadratic = step, fixed, quadratic
+        self.random = random.Random(0)
+        self.parts = list(nodes(step.clock, *step.state, *step.updates, *step.assumptions, *exprs))
+        # A narrow domain or a rare branch tends to lie next to one of the rule's own numbers.
+        numbers = [abs(p.value) for p in self.parts if p.op == "number"] + [*fixed.values()]
+        self.landmarks = sorted({1.0, *(float(x) for x in numbers if 1e-30 < x < 1e30)})
+
+    def draw(self, d: int, boldness: float) -> Point | None:
+        """`boldness` is the chance that a number is extreme, or next to one in the rule."""
+        signs = self.random.choice([(1, -1), (1, -1), (1,)]) if boldness else (1, -1)
+        leaves = {}
+        for leaf in self.parts:
+            if leaf.op == "name" and leaf.kind is Kind.MATRIX:
+                root = self._uniform(d, d)
+                leaves[leaf] = (root @ root.T + identity(d)) / 2
+            elif leaf.op == "name" and leaf is not DIMENSION:
+                length = d if leaf.kind is Kind.VECTOR else 1
+                leaves[leaf] = array([self._entry(leaf, boldness, signs) for _ in range(length)])
+        point = Point(self.step, d, leaves, {})
+        for _ in range(_REPAIRS):
+            if is_allowed(point):
+                return replace(point, maps=self._maps(d, boldness))
+            for assumption in self.step.assumptions:
+                self._repair(point, assumption)
+        return None
+
+    def _repair(self, point: Point, assumption: Expr) -> None:
+        names = [p for p in nodes(assumption) if p in point.leaves and p.kind is not Kind.MATRIX]
+        for index, holds in enumerate(point(assumption)):
+            if holds != 1 and names:
+                leaf = self.random.choice(names)
+                entries = point.leaves[leaf]
+                place = index if assumption.kind is Kind.VECTOR else self.random.randrange(point.d)
+                entries[place % len(entries)] = mp.mpf(self._entry(leaf, 0.6, (1, -1)))
+
+    def _entry(self, leaf: Expr, boldness: float, signs: tuple[int, ...]) -> float:
+        pick, uniform = self.random.choice, self.random.uniform
+        is_bold = self.random.random() < boldness
+        if leaf.value in self.fixed:
+            return self.fixed[leaf.value]
+        if leaf is self.step.clock and not self.step.flow:
+            return int(pick(self.landmarks)) + pick((0, 1)) if is_bold else pick((0, 1, 2, 3, 7))
+        size = uniform(0.1, 0.9)
+        if is_bold:
+            near, other = pick(self.landmarks), pick(self.landmarks)
+            beside = near * (1 + pick((1, -1)) * 10 ** uniform(-6, 0))
+            size = pick((10 ** uniform(-3, 3), beside, uniform(near, other)))
+        if leaf.kind is Kind.VECTOR or leaf in self.step.state or leaf.value in self.step.real:
+            return size * pick(signs) * (1 if is_bold else 2)
+        return size
+
+    def _uniform(self, *shape: int) -> Array:
+        return array([self.random.uniform(-1, 1) for _ in range(np.prod(shape))]).reshape(shape)
+
+    def _ridges(self, size: int, scale: float, bend: int) -> _Ridges:
+        A, b, w = self._uniform(size + 1, size), self._uniform(size + 1), self._uniform(size + 1)
+        is_convex = self.random.random() < 0.5
+        return _Ridges(A, b, (abs(w) if is_convex else w) * scale, bend)
+
+    def _maps(self, d: int, boldness: float) -> dict[tuple[str, Any], Map]:
+        scale = 10 ** (boldness * self.random.uniform(-3, 3))
+        objective = self._ridges(d, scale, bend=not self.quadratic)
+        maps: dict[tuple[str, Any], Map] = {
+            ("objective", None): objective.value,
+            ("grad", None): objective.gradient,
+        }
+        for part in (p for p in self.parts if p.op in UNKNOWNS):
+            ridges = self._ridges(d * len(part.args), 1, bend=1)
+            if part.op in ("function", "jac"):
+                function = part.value[0] if part.op == "jac" else part.value
+                maps["function", function] = _mixed(ridges, self._uniform(len(ridges.w), d))
+            else:
+                maps["potential", part.value] = ridges.value
+                maps["potential_grad", part.value] = ridges.gradient
+        return maps
+
+
+def _mixed(ridges: _Ridges, mixing: Array) -> Map:
+    """A map whose Jacobian, unlike a gradient's, is not symmetric."""
+    return lambda x: ridges.slopes(x) @ mixing
+
+
+def is_allowed(point: Point) -> bool:
+    return not point.step.assumptions or all(point(*point.step.assumptions) == 1)
