@@ -1,11 +1,25 @@
 """Syntax trees to expressions: scalars, vectors and matrices are told apart and checked here."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 from pbverify.errors import InputError, did_you_mean
-from pbverify.rules.expr import ONE, ZERO, Expr, Kind, as_vector, dot, fold, node, norm, number
+from pbverify.rules.expr import (
+    COMPARISONS,
+    ONE,
+    ZERO,
+    Expr,
+    Kind,
+    as_vector,
+    dot,
+    fold,
+    node,
+    norm,
+    number,
+    remainder,
+)
+from pbverify.rules.functions import SPELLINGS
 from pbverify.rules.syntax import MAX_EXPONENT, Tree
 from pbverify.rules.tokens import Token
 
@@ -13,38 +27,39 @@ SCALAR, VECTOR, MATRIX = Kind.SCALAR, Kind.VECTOR, Kind.MATRIX
 MAX_CONSTANT_BITS = 20_000
 MAX_MATRIX_SIZE = 2000
 
-_ELEMENTWISE = {
-    **dict.fromkeys(("sqrt", "exp", "log", "tanh", "abs", "sign"), "x"),
-    **dict.fromkeys(("min", "max"), "a, b"),
+_OF_MATRICES = ("transpose", "inv", "trace", "logdet")
+SIGNATURES = {
+    **dict.fromkeys(SPELLINGS, "x"),
+    **dict.fromkeys(("objective", "grad", "hess", "sum", "norm", "diag", "next"), "x"),
+    **dict.fromkeys(("min", "max", "dot", "outer"), "a, b"),
+    **dict.fromkeys(_OF_MATRICES, "M"),
     "clip": "x, low, high",
     "where": "condition, a, b",
+    "third": "x, v",
+    "jac": "F, x",
 }
-_OF_VECTORS = {
-    **dict.fromkeys(("grad", "hess", "sum", "norm", "diag"), "x"),
-    **dict.fromkeys(("dot", "outer"), "a, b"),
-}
-_OF_MATRICES = dict.fromkeys(("transpose", "inv", "trace", "logdet"), "M")
-FUNCTIONS = {**_ELEMENTWISE, **_OF_VECTORS, **_OF_MATRICES, "next": "x"}
+# These cannot name a variable. Any other function's name, such as floor, is free where not called.
+FUNCTIONS = (
+    *("sqrt", "exp", "log", "tanh", "abs", "sign", "min", "max", "clip", "where", "next"),
+    *("grad", "hess", "sum", "norm", "diag", "dot", "outer", *_OF_MATRICES),
+)
 
 _REWRITES = {
-    "ln": "log(x)",
     "det": "logdet(M) for log|det M|",
     "slogdet": "logdet(M)",
     "tr": "trace(M)",
     "mean": "sum(x)/d",
     "relu": "max(x, 0)",
-    "sigmoid": "1/(1 + exp(-x))",
-    "softplus": "log(1 + exp(x))",
-    "log1p": "log(1 + x)",
     "square": "x^2",
     "pow": "x^p",
+    "mod": "a % b",
     "prod": "sum(log(x)) for the logarithm of a product",
     "maximum": "max(a, b)",
     "minimum": "min(a, b)",
-    "sgn": "sign(x)",
     "gradient": "grad(x)",
     "hessian": "hess(x)",
     "eye": "I",
+    **dict.fromkeys(("f", "loss"), "objective(x) for the objective's value"),
 }
 _NOT_OF_SCALARS = {
     "sum": "write x, or d*x for d copies of it",
@@ -61,6 +76,8 @@ class Scope:
     current: Callable[[Token], Expr]
     after_step: Callable[[Token], Expr]
     in_rule: bool
+    functions: Mapping[str, int] = field(default_factory=dict)  # how many vectors each takes
+    potentials: tuple[str, ...] = ()
 
 
 def elaborate(tree: Tree, scope: Scope) -> Expr:
@@ -69,6 +86,8 @@ def elaborate(tree: Tree, scope: Scope) -> Expr:
     if tree.op == "name":
         return scope.current(tree.token)
     if tree.op == "call":
+        if unknown := _unknown_in(tree, scope):
+            return _apply_unknown(tree, unknown, scope)
         _check_call(tree, scope)
         if tree.token.text == "next":
             return scope.after_step(tree.args[0].token)
@@ -77,33 +96,83 @@ def elaborate(tree: Tree, scope: Scope) -> Expr:
         args.append(elaborate(arg, scope))
     try:
         if tree.op == "call":
-            return _call(tree.token.text, args, scope)
+            return _call(tree.token.text, args)
         return _operation(tree.op, args)
     except InputError as error:
         raise tree.token.error(str(error)) from None
+
+
+def _unknown_in(call: Tree, scope: Scope) -> str | None:
+    """The declared function or potential that `call` applies or differentiates."""
+    called, first = call.token.text, call.args[0]
+    if called in ("grad", "hess", "jac") and first.op == "name" and len(call.args) > 1:
+        called = first.token.text
+    return called if called in scope.functions or called in scope.potentials else None
+
+
+def _apply_unknown(call: Tree, unknown: str, scope: Scope) -> Expr:
+    token, count = call.token, scope.functions.get(unknown, 1)
+    derivative = None if token.text == unknown else token.text
+    trees = list(call.args[1:] if derivative else call.args)
+    is_function = unknown in scope.functions
+    if derivative and is_function != (derivative == "jac"):
+        advice = f"jac({unknown}, x)" if is_function else f"grad({unknown}, x)"
+        kind = "function" if is_function else "potential"
+        raise token.error(f"{unknown} is a {kind}: write {advice} for its derivative.")
+    if scope.in_rule and derivative in ("jac", "hess"):
+        raise token.error(
+            f"this belongs in a formula, since {unknown} need have no further derivative. "
+            "Declare another function for it."
+        )
+    position = 0
+    if derivative == "jac" and count > 1:
+        last = trees.pop()
+        if len(trees) != count or last.op != "number" or last.number not in range(1, count + 1):
+            raise token.error(
+                f"{unknown} takes {count} vectors. Give them all, and then say which one varies, "
+                f"as in jac({unknown}, {', '.join(f'x{n + 1}' for n in range(count))}, 1)."
+            )
+        position = int(last.number) - 1
+    if len(trees) != count:
+        raise token.error(f"{unknown} takes {count} vector{'s' * (count > 1)}, not {len(trees)}.")
+    args = [as_vector(elaborate(tree, scope)) for tree in trees]
+    if any(arg.kind is MATRIX for arg in args):
+        raise token.error(f"{unknown} takes vectors, not a matrix.")
+    if derivative == "jac":
+        return node("jac", *args, value=(unknown, position))
+    op = "function" if is_function else f"potential_{derivative}" if derivative else "potential"
+    return node(op, *args, value=unknown)
 
 
 def _check_call(tree: Tree, scope: Scope) -> None:
     function = tree.token.text
     if function in _REWRITES:
         raise tree.token.error(f"there is no function '{function}': write {_REWRITES[function]}.")
-    if function not in FUNCTIONS:
+    if function not in SIGNATURES:
         raise tree.token.error(
-            f"'{function}' is not a function. For a product write {function}*(...)."
-            + did_you_mean(function, FUNCTIONS)
+            f"'{function}' is not a function. For a product write {function}*(...), and for an "
+            f"unknown map declare 'function {function}'." + did_you_mean(function, SIGNATURES)
         )
-    signature = FUNCTIONS[function]
+    signature = SIGNATURES[function]
+    if function == "jac":
+        raise tree.token.error("jac takes a declared function and a point, as in jac(F, m).")
+    if function in ("grad", "hess") and len(tree.args) == 2:
+        raise tree.token.error(
+            f"write {function}(x) for the objective, which takes one vector, or declare "
+            f"'potential K' and write {function}(K, x). For a game, declare a function for "
+            "each player's gradient, as in function F, G."
+        )
     if len(tree.args) != signature.count(",") + 1:
         raise tree.token.error(f"wrong number of arguments: write {function}({signature}).")
     if function == "next" and tree.args[0].op != "name":
         raise tree.token.error("next takes the name of a state variable, as in grad(next(h)).")
-    if scope.in_rule and function in ("hess", "trace", "logdet"):
+    if scope.in_rule and function in ("third", "trace", "logdet"):
         raise tree.token.error(
-            f"{function} belongs in a formula. A rule reaches the objective through grad(x) only."
+            f"{function} belongs in a formula. A rule can only apply a matrix, as in hess(h) @ v."
         )
 
 
-def _call(function: str, args: list[Expr], scope: Scope) -> Expr:
+def _call(function: str, args: list[Expr]) -> Expr:
     kinds = {arg.kind for arg in args}
     if function in _OF_MATRICES:
         if kinds != {MATRIX}:
@@ -112,8 +181,6 @@ def _call(function: str, args: list[Expr], scope: Scope) -> Expr:
                 f"{function} takes a matrix, not a {args[0].kind.value}: write "
                 f"{advice.get(function, 'diag(x) for a vector and x*I for a scalar')}."
             )
-        if scope.in_rule and function == "inv" and args[0].op != "name":
-            raise InputError("a rule can invert only a declared matrix, as in inv(P) @ g.")
         return node(function, *args)
     if function == "where" and [arg.kind for arg in args] == [SCALAR, MATRIX, MATRIX]:
         chosen = node("!=", args[0], ZERO)
@@ -125,17 +192,19 @@ def _call(function: str, args: list[Expr], scope: Scope) -> Expr:
         )
     if function == "clip":
         return node("min", node("max", args[0], args[1]), args[2])
-    if function in _ELEMENTWISE:
+    if function in SPELLINGS:
+        return SPELLINGS[function](*args)
+    if function in ("min", "max", "where"):
         return node(function, *args)
     if SCALAR in kinds and function in _NOT_OF_SCALARS:
         raise InputError(
             f"{function} takes vectors, and this is a scalar: {_NOT_OF_SCALARS[function]}. "
             "A name that is never assigned is a scalar hyperparameter."
         )
-    if function in ("grad", "hess") and args[0].op == "name" and kinds == {SCALAR}:
+    if function in ("objective", "grad", "hess") and args[0].op == "name" and kinds == {SCALAR}:
         raise InputError(
             f"{function} takes a vector, and '{args[0].value}' is a scalar. A name that is never "
-            "assigned is a hyperparameter: assign it, or declare it with 'state'."
+            "assigned is a hyperparameter: assign it, or declare it with 'state' or 'vector'."
         )
     if function == "dot":
         return dot(*args)
@@ -144,12 +213,15 @@ def _call(function: str, args: list[Expr], scope: Scope) -> Expr:
 
 def _operation(op: str, args: list[Expr]) -> Expr:
     if op == "@":
-        return _matrix_product(*args)
+        return matrix_product(*args)
     if any(arg.kind is MATRIX for arg in args):
         _check_matrix_arithmetic(op, [arg.kind for arg in args])
     if op in ("and", "or", "not"):
         truths = [_truth(arg) for arg in args]
         return ONE - truths[0] if op == "not" else node("min" if op == "and" else "max", *truths)
+    if op == "%":
+        _check_constants(args[0] / args[1])
+        return remainder(*args)
     result = node(op, *args)
     if op in ("^", "*", "/"):
         _check_constants(result)
@@ -157,8 +229,7 @@ def _operation(op: str, args: list[Expr]) -> Expr:
 
 
 def _truth(condition: Expr) -> Expr:
-    is_comparison = condition.op in ("<", "<=", ">", ">=", "==", "!=")
-    return condition if is_comparison else node("!=", condition, ZERO)
+    return condition if condition.op in COMPARISONS else node("!=", condition, ZERO)
 
 
 def _check_matrix_arithmetic(op: str, kinds: list[Kind]) -> None:
@@ -180,10 +251,10 @@ def _check_matrix_arithmetic(op: str, kinds: list[Kind]) -> None:
             f"'{op}' between a matrix and a vector could mean two things: write M @ x to apply "
             "it, or diag(x) @ M to scale its rows."
         )
-    raise InputError("matrices cannot be compared. Compare scalars or vectors.")
+    raise InputError(f"'{op}' takes scalars or vectors, not a matrix.")
 
 
-def _matrix_product(left: Expr, right: Expr) -> Expr:
+def matrix_product(left: Expr, right: Expr) -> Expr:
     if SCALAR in (left.kind, right.kind):
         raise InputError(
             "'@' needs a matrix or vector on each side: write '*' for a scalar multiple. "
@@ -199,7 +270,7 @@ def _matrix_product(left: Expr, right: Expr) -> Expr:
 
 
 def _apply(matrix: Expr, vector: Expr, transposed: bool) -> Expr:
-    """`matrix @ vector`, rewritten until `@` holds only a Hessian, a name or an inverse."""
+    """`matrix @ vector`, rewritten until `@` holds only a derivative, a name or an inverse."""
     args = matrix.args
     match matrix.op:
         case "I":
@@ -216,21 +287,23 @@ def _apply(matrix: Expr, vector: Expr, transposed: bool) -> Expr:
         case "+" | "-" | "neg" | "*" | "/":
             parts = [_apply(a, vector, transposed) if a.kind is MATRIX else a for a in args]
             return node(matrix.op, *parts)
-        case "inv" if transposed and args[0].op != "name":
+        case "inv" if transposed and args[0].op not in ("name", "hess"):
+            return node("transpose", matrix) @ vector
+        case "jac" if transposed:
             return node("transpose", matrix) @ vector
     return matrix @ vector
 
 
 def _check_constants(expr: Expr) -> None:
     """Refuse arithmetic on plain numbers that is undefined, or too large to carry out exactly."""
-    if expr.op == "/" and _constant(expr.args[1]) == 0:
+    if expr.op == "/" and constant(expr.args[1]) == 0:
         raise InputError("division by zero.")
-    if expr.op == "^" and abs(_constant(expr.args[1]) or Fraction(0)) > MAX_EXPONENT:
+    if expr.op == "^" and abs(constant(expr.args[1]) or Fraction(0)) > MAX_EXPONENT:
         raise InputError(f"an exponent may be at most {MAX_EXPONENT}. Use exp(p*log(x)).")
-    _constant(expr)
+    constant(expr)
 
 
-def _constant(expr: Expr) -> Fraction | None:
+def constant(expr: Expr) -> Fraction | None:
     return fold(expr, _combine_constants) if expr.size < MAX_MATRIX_SIZE else None
 
 

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
-from pbverify.rules.expr import COMPARISONS, Expr, Kind, fold
+from pbverify.rules.expr import COMPARISONS, UNKNOWNS, Expr, Kind, fold
+from pbverify.rules.functions import FUNCTIONS
 from pbverify.rules.printing import ATOM, COMPARISON, POWER, PRODUCT, SUM, Printed, spelled_call
 
 _GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma
@@ -21,8 +22,9 @@ _SPECIALS = {
     "|": r"\textbar{}",
 }
 _CALLS = {
-    "sqrt": r"\sqrt{#0}",
-    "abs": r"\left|#0\right|",
+    **{name: row.latex for name, row in FUNCTIONS.items() if row.latex},
+    "objective": r"\mathcal{C}\!\left(#0\right)",
+    "third": r"\nabla^3\mathcal{C}\!\left(#0\right)\!\left[#1\right]",
     "norm": r"\left\|#0\right\|",
     "dot": r"\left\langle #0, #1\right\rangle",
     "grad": r"\nabla\mathcal{C}\!\left(#0\right)",
@@ -74,7 +76,9 @@ def to_latex(expr: Expr, drawn: Mapping[str, str], short: Mapping[Expr, str] | N
 
 def _draw(expr: Expr, drawn: Mapping[str, str], done: Mapping[Expr, Printed]) -> Printed:
     def operand(index: int, least: int) -> str:
-        part = expr.args[index]
+        return within(expr.args[index], least)
+
+    def within(part: Expr, least: int) -> str:
         tex, binding = done[part]
         if part.op in COMPARISONS and binding == COMPARISON:
             return rf"\mathbf{{1}}\!\left[{tex}\right]"
@@ -93,6 +97,8 @@ def _draw(expr: Expr, drawn: Mapping[str, str], done: Mapping[Expr, Printed]) ->
             return f"{{{drawn[expr.value]}}}^{{+}}", POWER
         case "I":
             return "I", ATOM
+        case "pi":
+            return r"\pi", ATOM
         case "-inf":
             return r"-\infty", SUM
         case "fill":
@@ -100,6 +106,11 @@ def _draw(expr: Expr, drawn: Mapping[str, str], done: Mapping[Expr, Printed]) ->
             return rf"{scale}\mathbf{{1}}", PRODUCT if scale else ATOM
         case "neg":
             return f"-{operand(0, PRODUCT)}", SUM
+        case "-" if (call := spelled_call(expr))[0] == "%" and all(a in done for a in call[1]):
+            return (
+                rf"\left({within(call[1][0], POWER)} \bmod {within(call[1][1], POWER)}\right)",
+                ATOM,
+            )
         case "+" | "-":
             return f"{operand(0, SUM)} {expr.op} {operand(1, PRODUCT)}", SUM
         case "*" | "@":
@@ -144,5 +155,18 @@ def _draw(expr: Expr, drawn: Mapping[str, str], done: Mapping[Expr, Printed]) ->
             parts[index] = rf"\mathbf{{1}}\!\left[{parts[index]}\right]"
     if function in _CALLS:
         return re.sub(r"#(\d)", lambda m: parts[int(m[1])], _CALLS[function]), ATOM
-    label = "tr" if function == "trace" else function
-    return rf"\operatorname{{{label}}}\!\left({', '.join(parts)}\right)", ATOM
+    label = rf"\operatorname{{{'tr' if function == 'trace' else function}}}"
+    if function in UNKNOWNS:
+        label = _unknown(expr, drawn)
+    return rf"{label}\!\left({', '.join(parts)}\right)", ATOM
+
+
+def _unknown(expr: Expr, drawn: Mapping[str, str]) -> str:
+    """A declared function or potential, or the derivative of it that `expr` takes."""
+    name, position = expr.value if expr.op == "jac" else (expr.value, 0)
+    derivatives = {
+        "jac": r"\mathrm{D}" + f"_{{{position + 1}}}" * (len(expr.args) > 1),
+        "potential_grad": r"\nabla ",
+        "potential_hess": r"\nabla^2 ",
+    }
+    return derivatives.get(expr.op, "") + (drawn.get(name) or _symbol(name))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from decimal import Decimal
 from fractions import Fraction
 
-from pbverify.rules.expr import COMPARISONS, Expr, fold, nodes, smoothness
+from pbverify.rules.expr import COMPARISONS, UNKNOWNS, Expr, fold, nodes, remainder, smoothness
 from pbverify.rules.rule import Rule
 
 COMPARISON, SUM, PRODUCT, SIGN, POWER, ATOM = range(6)
@@ -48,11 +48,10 @@ def abbreviations(rule: Rule, expr: Expr) -> dict[Expr, str]:
     names = next_names(rule)
     if _size_with(expr, names) > _LONG:
         names = {value: text for text, value in rule.temporaries.items() if value.args} | names
-    taken = {*rule.state, *rule.hyperparameters, *rule.temporaries, *rule.matrices}
     for part in nodes(expr):
         if part.op == "smoothness":
             names[part] = _smoothness_name(part)
-            while names[part] in taken:  # the rule has an L of its own
+            while names[part] in rule.names:  # the rule has an L of its own
                 names[part] += "_C"
     return names
 
@@ -66,6 +65,10 @@ def spelled_call(expr: Expr) -> tuple[str, tuple[Expr, ...]]:
             return "norm", args[:1]
     if expr.op == "sum" and inner.op == "*" and inner.args[0].kind is inner.args[1].kind:
         return "dot", inner.args
+    if expr.op == "-" and expr.args[1].op == "*":
+        left, right = expr.args[0], expr.args[1].args[0]
+        if expr is remainder(left, right):
+            return "%", (left, right)
     return expr.op, expr.args
 
 
@@ -85,10 +88,23 @@ def _smoothness_name(expr: Expr) -> str:
     return "L" if expr is smoothness() else f"L_{expr.value}"
 
 
+def _within(printed: Printed, least: int) -> str:
+    text, binding = printed
+    return text if binding >= least else f"({text})"
+
+
+def _print_unknown(expr: Expr, args: list[str]) -> str:
+    if expr.op == "jac":
+        function, position = expr.value
+        return f"jac({', '.join([function, *args, *[str(position + 1)] * (len(args) > 1)])})"
+    if derivative := expr.op.partition("_")[2]:
+        return f"{derivative}({expr.value}, {args[0]})"
+    return f"{expr.value}({', '.join(args)})"
+
+
 def _print(expr: Expr, done: Mapping[Expr, Printed]) -> Printed:
     def operand(index: int, least: int) -> str:
-        text, binding = done[expr.args[index]]
-        return text if binding >= least else f"({text})"
+        return _within(done[expr.args[index]], least)
 
     match expr.op:
         case "number":
@@ -99,7 +115,7 @@ def _print(expr: Expr, done: Mapping[Expr, Printed]) -> Printed:
             return f"next({expr.value})", ATOM
         case "smoothness":
             return _smoothness_name(expr), ATOM
-        case "I" | "-inf":
+        case "I" | "-inf" | "pi":
             return expr.op, ATOM
         case "fill":
             return done[expr.args[0]]
@@ -107,6 +123,11 @@ def _print(expr: Expr, done: Mapping[Expr, Printed]) -> Printed:
             return f"-{operand(0, PRODUCT)}", PRODUCT
         case "^":
             return f"{operand(0, ATOM)}^{operand(1, ATOM)}", POWER
+        case "-" if (call := spelled_call(expr))[0] == "%" and all(a in done for a in call[1]):
+            left, right = (done[arg] for arg in call[1])
+            return f"({_within(left, PRODUCT)} % {_within(right, POWER)})", ATOM
+        case op if op in UNKNOWNS:
+            return _print_unknown(expr, [done[arg][0] for arg in expr.args]), ATOM
         case op if op in PRECEDENCE:
             binding = PRECEDENCE[op]
             sign = op if op in "*/" else f" {op} "

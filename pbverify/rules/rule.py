@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from pbverify.rules.expr import OF_OBJECTIVE, UNKNOWNS, Expr, Kind, name, next_value, nodes
 
@@ -18,6 +19,17 @@ class Origin:
     # code takes a norm of each leaf. Refuse such a rule for any other model.
     single_leaf: bool
     notes: tuple[str, ...]  # sentences on how the rule differs from the code
+    assumptions: tuple[str, ...] = ()  # sentences that limit a verdict, such as the shapes covered
+    obstacle: str | None = None  # why no verdict on the rule would be one on the code
+    dimension: int | None = None  # d, where the code was traced on given weights
+    # The code's own value for each of the rule's unknown functions and constant vectors.
+    bindings: Mapping[str, Any] = field(default_factory=dict)
+    code: Any = None  # what was traced
+
+    @property
+    def is_particular(self) -> bool:
+        """Whether the code is only one case of the rule, and so may satisfy more claims."""
+        return self.dimension is not None or bool(self.bindings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +52,18 @@ class Rule:
     functions: Mapping[str, int] = field(default_factory=dict)  # how many vectors each takes
     potentials: tuple[str, ...] = ()
     defaults: Mapping[str, float] = field(default_factory=dict)  # of scalar hyperparameters
+    # The default of a matrix, vector or function, as text such as "F(m) = tanh(m)".
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()  # sentences on how the text may have been misread
 
     def __str__(self) -> str:
         return self.text
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Every name that the rule gives a meaning to."""
+        constants = (*self.matrices, *self.vectors, *self.noises, *self.functions, *self.potentials)
+        return (*self.state, *self.hyperparameters, *constants, *self.temporaries)
 
     @property
     def clock(self) -> str:

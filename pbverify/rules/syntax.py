@@ -1,11 +1,14 @@
 """Tokens to syntax trees. Nothing here knows what a name means, and nothing is executed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import TypeVar
 
 from pbverify.rules.expr import COMPARISONS
 from pbverify.rules.tokens import Token, tokenize
+
+T = TypeVar("T")
 
 MAX_NESTING = 60  # of brackets, signs and powers
 MAX_DEPTH = 250  # of a tree, which a long sum also deepens
@@ -13,6 +16,8 @@ MAX_DIGITS = 400
 MAX_EXPONENT = 1000
 
 DECLARATIONS = ("state", "scalar", "real", "weights", "matrix")
+CONSTANTS = ("matrix", "vector", "noise", "function", "potential")  # declared, and never assigned
+KEYWORDS = tuple(dict.fromkeys(("assume", *DECLARATIONS, *CONSTANTS, "default", "define")))
 
 
 @dataclass(frozen=True)
@@ -27,6 +32,13 @@ class Tree:
     args: tuple["Tree", ...] = ()
     depth: int = 1
 
+    def walk(self) -> Iterator["Tree"]:
+        """Every node, in the order of the text."""
+        stack = [self]
+        while stack:
+            yield (tree := stack.pop())
+            stack.extend(reversed(tree.args))
+
     @property
     def number(self) -> Fraction:
         return Fraction(self.token.text)
@@ -34,11 +46,13 @@ class Tree:
 
 @dataclass(frozen=True)
 class Statement:
-    """`kind` is "assign", "rate" (dx/dt), "assume" or a declaration, of the name `target`."""
+    """`kind` is "assign", "rate" (dx/dt), or one of the KEYWORDS, about the name `target`."""
 
     kind: str
     target: Token
     value: Tree | None = None
+    parameters: tuple[Token, ...] = ()  # of a function that is given a default or a definition
+    text: str = ""  # of a default or a definition, as written after its keyword
 
 
 def parse_expression(text: str) -> Tree:
@@ -124,7 +138,9 @@ class _Parser:
             return [Statement("assign", first, value)]
         if first.text == "assume":
             return [Statement("assume", first, tree) for tree in self.listed(self.expression)]
-        if first.text in DECLARATIONS:
+        if first.text in ("default", "define"):
+            return self.listed(lambda: self.definition(first.text))
+        if first.text in KEYWORDS:
             return [Statement(first.text, tree.token) for tree in self.listed(self.bare_name)]
         if first.text[0] == "d" and [self.peek(i).text for i in range(3)] == ["/", "dt", "="]:
             self.position += 3
@@ -134,10 +150,22 @@ class _Parser:
             return [Statement("rate", target, self.expression())]
         raise self.peek().error(
             f"expected '=' after '{first.text}'. A statement is an assignment such as "
-            f"h = h - eta*grad(h), or starts with one of: assume, {', '.join(DECLARATIONS)}."
+            f"h = h - eta*grad(h), or starts with one of: {', '.join(KEYWORDS)}."
         )
 
-    def listed(self, item: Callable[[], Tree]) -> list[Tree]:
+    def definition(self, kind: str) -> Statement:
+        target, parameters = self.bare_name().token, []
+        if bracket := self.accept("("):
+            parameters = [tree.token for tree in self.listed(self.bare_name)]
+            self.close(bracket)
+        if not self.accept("="):
+            raise self.peek().error(f"expected '=' and a value, as in {kind} mu = 0.9.")
+        value = self.expression()
+        last = self.peek()
+        text = target.source[target.offset : last.offset].strip()
+        return Statement(kind, target, value, tuple(parameters), text)
+
+    def listed(self, item: Callable[[], T]) -> list[T]:
         items = [item()]
         while self.accept(","):
             items.append(item())
@@ -183,7 +211,7 @@ class _Parser:
 
     def factors(self) -> Tree:
         tree = self.signed()
-        while sign := self.accept("*", "/", "@"):
+        while sign := self.accept("*", "/", "@", "%"):
             tree = _tree(sign.text, sign, tree, self.signed())
         return tree
 

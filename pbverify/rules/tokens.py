@@ -29,7 +29,6 @@ _ADVICE = {
     "\\": "write names without a backslash, as eta",
     "&": "write 'and'",
     "!": "write '!=' or 'not'",
-    "%": "there is no remainder operator; use where(...) for a schedule with phases",
     **dict.fromkeys("[]{}", "use round brackets; vectors have no indices"),
 }
 _SUPERSCRIPTS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
@@ -41,7 +40,7 @@ _TOKEN = re.compile(
     | (?P<nabla>  ∇ (?:²|\^2)? (?:[A-Za-z](?:_?s)?)? (?=\s*\() )
     | (?P<power>  ⁻?[{_SUPERSCRIPTS}]+ )
     | (?P<name>   ∞ | (?![{_SUPERSCRIPTS}])[^\W\d] (?:(?![{_SUPERSCRIPTS}])\w)* )
-    | (?P<symbol> \*\* | := | [-+*/<>=!−]= | [-+*/^@<>=(),−–‐‑·⋅×∗⊙←≤≥≠÷] )
+    | (?P<symbol> \*\* | := | [-+*/<>=!−]= | [-+*/%^@<>=(),−–‐‑·⋅×∗⊙←≤≥≠÷] )
     """,
     re.VERBOSE,
 )

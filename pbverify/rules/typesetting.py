@@ -12,8 +12,7 @@ _WIDTHS = {"*": 0, "@": 0, "/": 0, "^": 0, "grad": 3, "hess": 3, "logdet": 6, "d
 class Typesetter:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
-        names = [*rule.state, *rule.hyperparameters, *rule.matrices, *rule.temporaries]
-        self.drawn = symbols(names)
+        self.drawn = symbols(rule.names)
         self.definitions: list[str] = []
         self._parts: dict[Expr, str] = {}
 

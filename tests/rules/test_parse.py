@@ -9,11 +9,11 @@ from hypothesis import strategies as st
 
 import pbverify as pb
 from pbverify.numeric.evaluate import Evaluator
-from pbverify.rules.elaborate import FUNCTIONS
+from pbverify.rules.elaborate import SIGNATURES
 from pbverify.rules.expr import Kind, number
 from pbverify.rules.parse import parse_formula, parse_rule
 from pbverify.rules.printing import show
-from pbverify.rules.syntax import DECLARATIONS
+from pbverify.rules.syntax import KEYWORDS
 
 
 def update(text):
@@ -113,7 +113,7 @@ def test_forward_and_inverse_are_not_confused():
         ("h = h - gard(h)", "Did you mean 'grad'"),
         ("h = h - relu(h)", r"max\(x, 0\)"),
         ("h = h if h > 0 else 0", "where"),
-        ("h = h - hess(h) @ h", "belongs in a formula"),
+        ("h = h - trace(hess(h))*h", "belongs in a formula"),
         ("h = h - P @ grad(h)", "matrix P"),
         ("h = h - norm(eta)", r"abs\(x\)"),
         ("h = h - grad(w)", "'w' is a scalar"),
@@ -205,7 +205,7 @@ def test_printing_is_stable_and_keeps_the_value(text):
 WORDS = [
     *("h", "v", "g", "I", "d", "k", "P", "eta", "η", "0", "1", "2", "0.5", "dh/dt"),
     *"==;(()),+-*/^@<²∇#\\①",
-    *(*FUNCTIONS, *DECLARATIONS, "assume", "==", "not", "and"),
+    *(*SIGNATURES, *KEYWORDS, "==", "not", "and"),
 ]
 
 
