@@ -5,7 +5,10 @@ The arithmetic is FLINT's: a rule with three state vectors needs thousands of mu
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache, cached_property, lru_cache
 from typing import Any
@@ -15,61 +18,84 @@ from flint import fmpq, fmpq_mpoly_ctx
 from pbverify.algebra.limits import Stalled, Undefined, check_time
 
 MAX_VARIABLES = 1024
-MAX_TERMS = 4000
-MAX_DEGREE = 300
-MAX_BITS = 50_000
 _SMALLEST_RING = 32
-_MAX_PRODUCTS = 1_000_000
 
 Polynomial = Any  # flint.fmpq_mpoly
 
 
+@dataclass(frozen=True)
+class Sizes:
+    """How large a value may grow before the work stalls."""
+
+    terms: int = 4000
+    degree: int = 300
+    bits: int = 50_000  # of the leading coefficient
+    products: int = 1_000_000  # of two terms, in one multiplication
+
+
+_USUAL_SIZES = Sizes()
+_sizes: ContextVar[Sizes] = ContextVar("sizes", default=_USUAL_SIZES)
+
+
+@contextmanager
+def allowing(sizes: Sizes) -> Iterator[None]:
+    token = _sizes.set(sizes)
+    try:
+        yield
+    finally:
+        _sizes.reset(token)
+
+
 @cache
-def _ring(size: int) -> Any:
+def ring_of(size: int) -> Any:
     return fmpq_mpoly_ctx.get(("x", size), "deglex")
 
 
 def _aligned(*polynomials: Polynomial) -> list[Polynomial]:
     """The polynomials in one ring. Rings grow on demand, since small ones are faster."""
-    ring = _ring(max(p.context().nvars() for p in polynomials))
-    return [p if p.context() is ring else p.project_to_context(ring) for p in polynomials]
+    rings = [p.context() for p in polynomials]
+    if all(ring is rings[0] for ring in rings):
+        return list(polynomials)
+    largest = max(rings, key=lambda ring: ring.nvars())
+    return [p if p.context() is largest else p.project_to_context(largest) for p in polynomials]
 
 
 def _times(left: Polynomial, right: Polynomial) -> Polynomial:
-    if len(left) * len(right) > _MAX_PRODUCTS:
-        raise Stalled(f"an expression grew past {MAX_TERMS} terms")
+    if len(left) * len(right) > _sizes.get().products:
+        raise Stalled(f"an expression grew past {_sizes.get().terms} terms")
     return left * right
 
 
 class Ratio:
     def __init__(self, top: Polynomial, bottom: Polynomial) -> None:
         check_time()
+        most = _sizes.get()
         if bottom.is_zero():
             raise Undefined("it divides by zero")
-        if max(len(top), len(bottom)) > MAX_TERMS:
-            raise Stalled(f"an expression grew past {MAX_TERMS} terms")
-        if max(top.total_degree(), bottom.total_degree()) > MAX_DEGREE:
-            raise Stalled(f"a polynomial's degree grew past {MAX_DEGREE}")
+        if max(len(top), len(bottom)) > most.terms:
+            raise Stalled(f"an expression grew past {most.terms} terms")
+        if max(top.total_degree(), bottom.total_degree()) > most.degree:
+            raise Stalled(f"a polynomial's degree grew past {most.degree}")
         if not bottom.is_one():
             common = top.gcd(bottom)
             common *= (bottom / common).leading_coefficient()
             top, bottom = top / common, bottom / common
-        if top and top.leading_coefficient().height_bits() > MAX_BITS:
-            raise Stalled(f"a number grew past {MAX_BITS:,} bits")
+        if top and top.leading_coefficient().height_bits() > most.bits:
+            raise Stalled(f"a number grew past {most.bits:,} bits")
         self.top, self.bottom = top, bottom
 
     @staticmethod
     def of(value: Ratio | Fraction | int) -> Ratio:
         if isinstance(value, Ratio):
             return value
-        return _whole(_ring(_SMALLEST_RING).constant(fmpq(value.numerator, value.denominator)))
+        return _whole(ring_of(_SMALLEST_RING).constant(fmpq(value.numerator, value.denominator)))
 
     @staticmethod
     @cache
     def variable(index: int) -> Ratio:
         if index >= MAX_VARIABLES:
             raise Stalled(f"the work needs more than {MAX_VARIABLES} distinct subexpressions")
-        return _whole(_ring(max(_SMALLEST_RING, 1 << index.bit_length())).gen(index))
+        return _whole(ring_of(max(_SMALLEST_RING, 1 << index.bit_length())).gen(index))
 
     @cached_property
     def key(self) -> str:
@@ -134,7 +160,7 @@ class Ratio:
 
     @property
     def numerator(self) -> Ratio:
-        return _whole(self.top)
+        return self if self.bottom.is_one() else _whole(self.top)
 
     @property
     def denominator(self) -> Ratio:
@@ -170,8 +196,28 @@ class Ratio:
         ]
 
     def derivative(self, index: int) -> Ratio:
+        if self.bottom.is_one():
+            return Ratio(self.top.derivative(index), self.bottom)
         top, bottom = _whole(self.top.derivative(index)), _whole(self.bottom.derivative(index))
         return (top - self * bottom) / self.denominator
+
+    def renumbered(self, numbers: Mapping[int, int], count: int) -> Ratio:
+        """The same function in a ring of just `count` variables. `numbers` covers those in use."""
+        ring, moved = ring_of(count), object.__new__(Ratio)
+        # FLINT cannot move a polynomial out of or into a ring with no variables.
+        top, bottom = (
+            ring.constant(p.leading_coefficient())
+            if p.is_constant()
+            else p.project_to_context(ring, mapping=numbers)
+            for p in (self.top, self.bottom)
+        )
+        lead = bottom.leading_coefficient()  # it is still in lowest terms, so no gcd is needed
+        moved.top, moved.bottom = (top, bottom) if lead == 1 else (top / lead, bottom / lead)
+        return moved
+
+    def by_powers(self, index: int) -> dict[int, Ratio]:
+        """The numerator as a polynomial in one variable: its non-zero coefficients by power."""
+        return {n: _whole(p) for n, p in sorted(coefficients(self.top, index).items())}
 
     def collect(self, variables: Collection[int]) -> dict[Ratio, Ratio]:
         """The coefficient of each monomial in `variables`, which the denominator should lack."""
@@ -247,6 +293,15 @@ class Ratio:
 
 def _whole(polynomial: Polynomial) -> Ratio:
     return Ratio(polynomial, polynomial.context().constant(1))
+
+
+def coefficients(polynomial: Polynomial, index: int) -> dict[int, Polynomial]:
+    """The non-zero coefficient of each power of one variable."""
+    grouped: dict[int, dict[Any, Any]] = {}
+    for powers, coefficient in polynomial.terms():
+        rest = (*powers[:index], 0, *powers[index + 1 :])
+        grouped.setdefault(int(powers[index]), {})[rest] = coefficient
+    return {n: polynomial.context().from_dict(terms) for n, terms in grouped.items()}
 
 
 def _as_number(value: Ratio | Fraction | int) -> Any:

@@ -2,17 +2,9 @@
 
 from flint import fmpq
 
-from pbverify.inequalities.algebra import (
-    ONE,
-    PI,
-    ZERO,
-    Atom,
-    Expr,
-    Intractable,
-    of,
-    variable,
-)
+from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import constant_sign, middle
+from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, of, variable
 from pbverify.inequalities.functions import log
 from pbverify.inequalities.prover import (
     Proof,
@@ -32,27 +24,27 @@ _POSITIVE = ("exp", "root", "pi")
 _SPARE = variable("s'")  # which no statement can use
 
 
-def positive_terms(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def positive_terms(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """A sum of terms that are not negative is positive wherever one of them is."""
     if len(f.monomials) == 1:
         return Proof() if f.atom and f.atom.kind in _POSITIVE else None
     best = None
     for c, powers in f.monomials:
-        sign, walls = (1 if c > 0 else -1), []
+        sign, boundaries = (1 if c > 0 else -1), []
         for atom, n in powers:
             if known := prover.sign(of(atom), region, 1):
                 sign *= known**n
             elif n % 2:
                 return None
             else:
-                walls.append(of(atom))
+                boundaries.append(of(atom))
         if sign < 0:
             return None
-        best = walls if best is None or len(walls) < len(best) else best
+        best = boundaries if best is None or len(boundaries) < len(best) else best
     return by("a sum of non-negative terms", *best or ())
 
 
-def polynomial(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def polynomial(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Show that f < 0 has no solution even when each function's value is a free unknown."""
     constraints = linked(f, [g for g in region if _is_algebraic(g, f)])
     if f.size[0] and len(f.atoms) + len(f.top) // 30 > 6:
@@ -68,14 +60,14 @@ def polynomial(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | N
             prover.add_sample(region, values)
         return None
     # The relaxed set is open, so a zero of f in it is a minimum.
-    return by("exact polynomial root isolation", relaxation.wall(prover.spend))
+    return by("exact polynomial root isolation", relaxation.boundary(prover.spend))
 
 
-def _is_algebraic(g: Expr, f: Expr) -> bool:
+def _is_algebraic(g: Form, f: Form) -> bool:
     return all(a.kind in ("variable", "root") or not a.variables or a in f.atoms for a in g.atoms)
 
 
-def solved(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def solved(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Solve for the one variable, where it stands in one place."""
     if len(f.variables) != 1 or f.size[0] != 1 or len(f.top) > 3:
         return None
@@ -85,7 +77,7 @@ def solved(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
     return prover.nonnegative((variable(name) - found[1]) * found[0], region, 0)
 
 
-def single_function(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def single_function(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """The sign of one function's value, from where its argument lies."""
     if len(f.monomials) != 1:
         return None
@@ -100,14 +92,14 @@ def single_function(prover: Prover, f: Expr, region: Region, depth: int) -> Proo
     return every(Proof(), (prover.nonnegative(gap, region, depth) for gap in gaps))
 
 
-def logarithms(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def logarithms(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """A sum of logarithms has the sign of a product minus 1."""
     if len(f.top) == 1 or (gap := without_logarithms(f)) is None:
         return None
     return every(by("exponentiating"), [prover.nonnegative(gap, region, depth)])
 
 
-def products(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def products(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Take logs at once where that frees several exponents that are not simple."""
     hard = [a for a in f.atoms if a.kind == "exp" and a.variables and a.arg.atom is None]
     if len(hard) < 2 or len(parts := f.coefficients(hard[0])) != 2:
@@ -117,12 +109,12 @@ def products(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | Non
     return two_terms(prover, f, region, depth + 1)
 
 
-def _sums(parts: dict[int, Expr]) -> list[Expr]:
+def _sums(parts: dict[int, Form]) -> list[Form]:
     """The coefficients' factors that have more than one term."""
     return [base for part in parts.values() for base, _ in part.factors[1] if len(base.top) > 1]
 
 
-def two_terms(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def two_terms(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Remove a root or an exponential K from a + b*K^n, by raising to a power or taking logs."""
     options = [
         (atom, parts)
@@ -131,26 +123,28 @@ def two_terms(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | No
         if len(parts := f.coefficients(atom)) == 2 and 0 in parts
     ]
 
-    def difficulty(option: tuple[Atom, dict[int, Expr]]) -> tuple[bool, bool, int]:
+    def difficulty(option: tuple[Atom, dict[int, Form]]) -> tuple[bool, bool, int]:
         atom, parts = option
         return atom.kind != "root", not atom.variables, sum(base.size[0] for base in _sums(parts))
 
     for atom, parts in sorted(options, key=difficulty)[:3]:
         try:
-            walls = [wall for part in parts.values() for wall in prover.unsettled(part, region)]
-            if sum(wall.size[0] > 0 for wall in walls) > 1:
+            boundaries = [
+                boundary for part in parts.values() for boundary in prover.unsettled(part, region)
+            ]
+            if sum(boundary.size[0] > 0 for boundary in boundaries) > 1:
                 continue
-            first = case_split(walls)
-            pieces = prover.pieces(region, list(dict.fromkeys(walls)))
+            first = case_split(boundaries)
+            pieces = prover.pieces(region, list(dict.fromkeys(boundaries)))
             if proof := every(first, (_compare(prover, atom, parts, p, depth) for p in pieces)):
                 return proof
-        except Intractable:
+        except Stalled:
             continue
     return None
 
 
 def _compare(
-    prover: Prover, atom: Atom, parts: dict[int, Expr], region: Region, depth: int
+    prover: Prover, atom: Atom, parts: dict[int, Form], region: Region, depth: int
 ) -> Proof | None:
     n = max(parts)
     a, b = parts[0], parts[n]
@@ -166,7 +160,7 @@ def _compare(
     return every(by(step), [prover.nonnegative(gap * b_sign, region, depth)])
 
 
-def bounded_function(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def bounded_function(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """What is linear in a sine, cosine or arctangent is least at an end of that one's range."""
     for atom in f.atoms:
         if atom.kind in ("sin", "cos", "atan") and max(parts := f.coefficients(atom)) == 1:
@@ -180,12 +174,12 @@ def bounded_function(prover: Prover, f: Expr, region: Region, depth: int) -> Pro
             proofs = (prover.nonnegative(extreme, region, depth) for extreme in extremes)
             if proof := every(by(f"the range of {atom.kind}"), proofs):
                 # An arctangent never reaches its bounds, so f is 0 only if both extremes are.
-                strict = atom.kind == "atan" and ZERO in proof.walls
+                strict = atom.kind == "atan" and ZERO in proof.boundaries
                 return Proof(proof.steps, (swing,)) if strict else proof
     return None
 
 
-def name_root(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def name_root(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """For a root of a sum of logarithms, prove the claim of every number above that root."""
     if any(g.variables & _SPARE.variables for g in (f, *region)):
         return None
@@ -207,7 +201,7 @@ def name_root(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | No
     return None
 
 
-def contrapositive(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def contrapositive(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Assume f < 0 and contradict a constraint that is harder to use than `f` is."""
     harder = [g for g in region if _transcendence(g) > _transcendence(f)]
     for g in (g for g in harder if g.variables & f.variables):
@@ -216,5 +210,5 @@ def contrapositive(prover: Prover, f: Expr, region: Region, depth: int) -> Proof
     return None
 
 
-def _transcendence(f: Expr) -> int:
+def _transcendence(f: Form) -> int:
     return sum(atom.kind not in ("variable", "root") for atom in f.all_atoms if atom.variables)

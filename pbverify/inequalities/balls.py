@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from flint import arb, ctx, fmpq
 
-from pbverify.inequalities.algebra import ZERO, Atom, Expr
+from pbverify.inequalities.forms import ZERO, Atom, Form
 
 PRECISION = 256
 _PRECISIONS = (PRECISION, 2048, 16384)
@@ -18,12 +18,12 @@ class Point:
         self._atoms: dict[str, arb] = {}
         self._known: dict[str, arb] = {}
 
-    def __call__(self, f: Expr) -> arb:
+    def __call__(self, f: Form) -> arb:
         if (value := self._known.get(f.text)) is None:
             value = self._known[f.text] = self._value(f)
         return value
 
-    def _value(self, f: Expr) -> arb:
+    def _value(self, f: Form) -> arb:
         if not f.bottom.is_one():
             return self(f.numerator) / self(f.denominator)
         result = arb(0)
@@ -63,7 +63,7 @@ def side(x: arb) -> int | None:
     return 1 if x > 0 else -1 if x < 0 else None
 
 
-def constant_sign(f: Expr) -> int | None:
+def constant_sign(f: Form) -> int | None:
     if f == ZERO:
         return 0
     for precision in _PRECISIONS:

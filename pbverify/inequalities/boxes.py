@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from flint import arb, arb_series, fmpq
 
-from pbverify.inequalities.algebra import ZERO, Atom, Expr, Intractable, number, variable
+from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import (
     Point,
     constant_sign,
@@ -14,6 +14,7 @@ from pbverify.inequalities.balls import (
     side,
     simplest_between,
 )
+from pbverify.inequalities.forms import ZERO, Atom, Form, number, variable
 from pbverify.inequalities.functions import derivative, substitute
 from pbverify.inequalities.monotone import exact_zeros
 from pbverify.inequalities.prover import Proof, Prover, by, linked
@@ -34,10 +35,10 @@ class _Zero:
     name: str
     at: fmpq
     order: int
-    leading: Expr
+    leading: Form
 
 
-def branch_and_bound(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def branch_and_bound(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Cover the region by boxes, on each of which `f` is positive or a constraint fails."""
     constraints = linked(f, region)
     ranges = _ranges(prover, f, tuple(constraints))
@@ -59,8 +60,8 @@ def branch_and_bound(prover: Prover, f: Expr, region: Region, depth: int) -> Pro
     deepest = 60 * (depth + 1) if len(start) == 1 else (4 + depth) * len(start)
     for _ in range(150 * (depth + 1) ** 2):
         if not stack:
-            walls = (variable(zero.name) - number(zero.at) for zero in zeros)
-            return by("branch and bound in ball arithmetic", *walls)
+            boundaries = (variable(zero.name) - number(zero.at) for zero in zeros)
+            return by("branch and bound in ball arithmetic", *boundaries)
         box, level = stack.pop()
         prover.spend(1 + len(f.top) // 10)
         whole = Point({x: _ball(*interval) for x, interval in box.items()})
@@ -84,7 +85,7 @@ def branch_and_bound(prover: Prover, f: Expr, region: Region, depth: int) -> Pro
     return None
 
 
-def _exact_zero(prover: Prover, f: Expr, name: str, at: fmpq) -> _Zero | None:
+def _exact_zero(prover: Prover, f: Form, name: str, at: fmpq) -> _Zero | None:
     point = Point({name: at})
     for order in range(_MAX_FLATNESS + 1):
         if not point(f).is_finite():
@@ -126,7 +127,7 @@ def _halves(box: Box, start: Box) -> list[Box]:
     return [{**box, name: (low, cut)}, {**box, name: (cut, high)}]
 
 
-def _enclosure(f: Expr, box: Box) -> arb:
+def _enclosure(f: Form, box: Box) -> arb:
     """Taylor's theorem about the centre, with the remainder bounded over the whole box."""
     balls = {x: _ball(*interval) for x, interval in box.items()}
     centre, whole = _centre(box), Point(balls)
@@ -139,18 +140,18 @@ def _enclosure(f: Expr, box: Box) -> arb:
     ((name, offset),) = offsets.items()
     try:
         near, remainder = (_series(f, arb(x), {}) for x in (centre.values[name], balls[name]))
-    except Intractable:
+    except Stalled:
         return arb.nan()
     terms = [near[n] * power(offset, n) for n in range(1, _ORDER)]
     return sum(terms, near[0] + remainder[_ORDER] * power(offset, _ORDER))
 
 
-def _series(f: Expr, x: arb, known: dict[Atom, arb_series]) -> arb_series:
+def _series(f: Form, x: arb, known: dict[Atom, arb_series]) -> arb_series:
     """The Taylor coefficients of a function of one variable, at every point of the ball."""
     if not f.bottom.is_one():
         below = _series(f.denominator, x, known)
         if below[0].contains(0):
-            raise Intractable("a denominator may vanish")
+            raise Stalled("a denominator may vanish")
         return _series(f.numerator, x, known) * below.inv()
     result = arb_series([0], prec=_ORDER + 1)
     for c, powers in f.monomials:
@@ -162,7 +163,7 @@ def _series(f: Expr, x: arb, known: dict[Atom, arb_series]) -> arb_series:
                 term *= known[atom]
         result += term
     if result.prec <= _ORDER:
-        raise Intractable("Arb's series are capped too short")
+        raise Stalled("Arb's series are capped too short")
     return result
 
 
@@ -171,13 +172,13 @@ def _atom_series(atom: Atom, x: arb, known: dict[Atom, arb_series]) -> arb_serie
         return arb_series([x, 1] if atom.variables else [arb.pi()], prec=_ORDER + 1)
     u = _series(atom.arg, x, known)
     if not u[0].is_finite() or (atom.kind in ("log", "root") and not u[0] > 0):
-        raise Intractable("a function may be undefined")
+        raise Stalled("a function may be undefined")
     if atom.kind in ("root", "exp"):
         return ((u.log() if atom.kind == "root" else u) * arb(fmpq(1, atom.index))).exp()
     return getattr(u, atom.kind)()
 
 
-def _ranges(prover: Prover, f: Expr, region: Region) -> dict[str, Range]:
+def _ranges(prover: Prover, f: Form, region: Region) -> dict[str, Range]:
     """Closed ranges that hold each variable throughout the region."""
     names = sorted(f.variables.union(*(g.variables for g in region)))
     lows: dict[str, fmpq] = {}
@@ -201,7 +202,7 @@ def _ranges(prover: Prover, f: Expr, region: Region) -> dict[str, Range]:
             if x not in known and (end := _guessed_end(prover, x, sign, region)) is not None:
                 known[x] = end
     if any(lows[x] >= highs[x] for x in lows.keys() & highs.keys()):
-        raise Intractable("the region is empty")
+        raise Stalled("the region is empty")
     return {x: (lows.get(x), highs.get(x)) for x in names}
 
 
@@ -216,7 +217,7 @@ def _guessed_end(prover: Prover, name: str, sign: int, region: Region) -> fmpq |
     return None
 
 
-def cuts(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def cuts(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Split at an exact zero, or split off the ends of a range, where boxes cannot reach."""
     if not f.size[0] or depth < 1:
         return None
@@ -226,23 +227,23 @@ def cuts(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
     return _cut_ends(prover, f, region, depth)
 
 
-def ends_first(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def ends_first(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Leave the middle of a range that is not yet cut to boxes, and only its ends to calculus."""
     is_whole = f.size[0] > 1 and len(linked(f, region)) <= 2
     return _cut_ends(prover, f, region, depth + 1) if is_whole and depth > 2 else None
 
 
-def _cut_ends(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def _cut_ends(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     if len(f.variables) != 1 or depth < 2:
         return None
     (name,) = f.variables
     low, high = _ranges(prover, f, tuple(linked(f, region)))[name]
     points = _cut_points(f, name, low, high)
-    walls = [variable(name) - number(point) for point in points]
-    return prover.by_cases(f, region, walls, depth) if walls else None
+    boundaries = [variable(name) - number(point) for point in points]
+    return prover.by_cases(f, region, boundaries, depth) if boundaries else None
 
 
-def _cut_points(f: Expr, name: str, low: fmpq | None, high: fmpq | None) -> Sequence[fmpq]:
+def _cut_points(f: Form, name: str, low: fmpq | None, high: fmpq | None) -> Sequence[fmpq]:
     if low is None and high is None:
         return [fmpq(0)]
     points = []

@@ -1,16 +1,17 @@
 """The domain of a statement, cut into cases on each of which it is one analytic expression.
 
 The statement is read under the signs known so far. When it needs another, the case splits into
-the two sides of that wall and the wall itself, where a variable is eliminated.
+the two sides of that boundary and the boundary itself, where a variable is eliminated.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from pbverify.inequalities.algebra import ONE, Expr, Intractable, variable
+from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import constant_sign
-from pbverify.inequalities.functions import Undefined, derivative, substitute
+from pbverify.inequalities.forms import ONE, Form, variable
+from pbverify.inequalities.functions import NoValue, derivative, substitute
 from pbverify.inequalities.meaning import Meaning, OutsideDomain
 from pbverify.inequalities.monotone import exact_zeros
 from pbverify.inequalities.prover import (
@@ -36,31 +37,31 @@ class Cell:
 
     graphs: tuple[Graph, ...] = ()  # each is free of the variables that the earlier ones fix
     region: Region = ()
-    unsolved: tuple[Expr, ...] = ()
+    unsolved: tuple[Form, ...] = ()
 
 
 @dataclass(frozen=True)
-class Case:
+class Branch:
     """A cell on which the given holds and each claim's sides differ by one of `gaps`."""
 
     cell: Cell
-    values: dict[str, Expr]  # of the variables that were eliminated
-    gaps: tuple[Expr, ...]
+    values: dict[str, Form]  # of the variables that were eliminated
+    gaps: tuple[Form, ...]
 
 
 class _Split(Exception):
-    def __init__(self, wall: Expr) -> None:
-        self.wall = wall
+    def __init__(self, boundary: Form) -> None:
+        self.boundary = boundary
 
 
-class Cases:
+class Branches:
     def __init__(self, problem: Problem, prover: Prover) -> None:
         self.problem, self.prover = problem, prover
         self.pending = [Cell()]
         self.assumptions: list[str] = []
-        self._visited: set[tuple[frozenset[Graph], Region, tuple[Expr, ...]]] = set()
+        self._visited: set[tuple[frozenset[Graph], Region, tuple[Form, ...]]] = set()
 
-    def __iter__(self) -> Iterator[Case]:
+    def __iter__(self) -> Iterator[Branch]:
         """The cases not yet seen. With the earlier ones they cover the statement's domain."""
         while self.pending:
             cell = self.pending.pop()
@@ -70,7 +71,7 @@ class Cases:
                 if not empty and (case := self._read(cell)):
                     yield case
             except _Split as split:
-                self._split(cell, split.wall)
+                self._split(cell, split.boundary)
 
     def _briefly(self, question: Callable[..., _Answer], *args: object) -> _Answer | None:
         """The answer if it comes quickly. Going without one only makes more cases."""
@@ -83,8 +84,8 @@ class Cases:
         finally:
             self.prover.budget += reserve
 
-    def _read(self, cell: Cell) -> Case | None:
-        def sign(f: Expr) -> int:
+    def _read(self, cell: Cell) -> Branch | None:
+        def sign(f: Form) -> int:
             content, factors = f.factors
             if any(base in cell.unsolved for base, _ in factors):
                 return 0
@@ -97,11 +98,11 @@ class Cases:
                 result *= known ** abs(n)
             return result
 
-        values: dict[str, Expr] = {}
+        values: dict[str, Form] = {}
         try:
             for name, value in reversed(cell.graphs):
                 values[name] = substitute(value, values, sign)
-        except Undefined:
+        except NoValue:
             return None
         key = frozenset(values.items()), cell.region, cell.unsolved
         if key in self._visited:
@@ -127,7 +128,7 @@ class Cases:
         # On the edge of a regular constraint, a claim that is not strict follows by continuity.
         if closed is not None and any(claim.op in ("<", ">") for claim in self.problem.claims):
             self.add_zeros(cell, closed)
-        return Case(inner, values, gaps)
+        return Branch(inner, values, gaps)
 
     def has_point(self, cell: Cell) -> bool:
         """Whether the cell is certainly not empty."""
@@ -140,45 +141,47 @@ class Cases:
         changes = len(self.prover.seen(zero, around)) == 2
         return convex and changes and self.prover.is_analytic(zero, around)
 
-    def _is_regular(self, g: Expr, region: Region) -> bool:
+    def _is_regular(self, g: Form, region: Region) -> bool:
         """Whether every point with g = 0 is a limit of points with g > 0."""
         slopes = (derivative(g, name) for name in sorted(g.variables))
         return any(self.prover.sign(slope, region, 0) for slope in slopes)
 
-    def _interior(self, cell: Cell, closed: Expr | None) -> Cell | None:
+    def _interior(self, cell: Cell, closed: Form | None) -> Cell | None:
         region = cell.region if closed is None else self.prover.restrict(cell.region, closed)
         return None if self._briefly(self.prover.is_empty, region) else replace(cell, region=region)
 
-    def _split(self, cell: Cell, wall: Expr) -> None:
-        if not wall.variables:
-            raise Intractable("two constants could not be told apart")
-        if wall in cell.region or -wall in cell.region:
-            raise Intractable("a known sign was not recognised")
-        if zeros(wall) is None and (plain := self._briefly(self._plain_wall, wall, cell.region)):
-            wall = plain
-        found = self._briefly(self.prover.semidefinite, wall, cell.region, _DEPTH)
-        if found and zeros(wall) is None:
-            for inner in found[1].walls:
-                self.add_zeros(cell, inner, wall)
+    def _split(self, cell: Cell, boundary: Form) -> None:
+        if not boundary.variables:
+            raise Stalled("two constants could not be told apart")
+        if boundary in cell.region or -boundary in cell.region:
+            raise Stalled("a known sign was not recognised")
+        if zeros(boundary) is None and (
+            plain := self._briefly(self._plain_boundary, boundary, cell.region)
+        ):
+            boundary = plain
+        found = self._briefly(self.prover.semidefinite, boundary, cell.region, _DEPTH)
+        if found and zeros(boundary) is None:
+            for inner in found[1].boundaries:
+                self.add_zeros(cell, inner, boundary)
         else:
-            self.add_zeros(cell, wall)
+            self.add_zeros(cell, boundary)
         for sign in (found[0],) if found else (-1, 1):
-            self.pending.append(replace(cell, region=including(cell.region, wall * sign)))
+            self.pending.append(replace(cell, region=including(cell.region, boundary * sign)))
 
-    def _plain_wall(self, wall: Expr, region: Region) -> Expr | None:
-        """A plane that seems to lie in the wall. Any plane may cut a case, so a guess is safe."""
-        for name in sorted(wall.variables):
-            for guess in exact_zeros(self.prover, wall, name, region):
+    def _plain_boundary(self, boundary: Form, region: Region) -> Form | None:
+        """A plane that seems to lie in the boundary. Any may cut a case, so a guess is safe."""
+        for name in sorted(boundary.variables):
+            for guess in exact_zeros(self.prover, boundary, name, region):
                 plane = variable(name) - guess
                 if plane.bottom.is_one() and is_affine(plane):
                     return plane.factors[1][0][0]
         return None
 
-    def add_zeros(self, cell: Cell, wall: Expr, also: Expr | None = None) -> None:
-        """Queue cells that cover the points of this one where the wall, and `also`, is 0."""
-        if not wall.variables and constant_sign(wall):
+    def add_zeros(self, cell: Cell, boundary: Form, also: Form | None = None) -> None:
+        """Queue cells that cover the points of this one where the boundary, and `also`, is 0."""
+        if not boundary.variables and constant_sign(boundary):
             return
-        for base in [base for base, n in wall.factors[1] if n > 0] or [wall]:
+        for base in [base for base, n in boundary.factors[1] if n > 0] or [boundary]:
             if self._briefly(self.prover.sign, base, cell.region):
                 continue
             if (graphs := zeros(base)) is not None:

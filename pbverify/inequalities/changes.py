@@ -4,19 +4,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
-from pbverify.inequalities.algebra import (
-    ONE,
-    Expr,
-    Intractable,
-    applied,
-    of,
-    product,
-    variable,
-)
+from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import Point, side
+from pbverify.inequalities.forms import ONE, Form, applied, of, product, variable
 from pbverify.inequalities.functions import (
-    Signs,
-    Undefined,
+    NoValue,
+    SignOf,
     derivative,
     exp,
     root,
@@ -34,13 +27,13 @@ class _Change:
     """
 
     name: str
-    old: Expr
-    new: Expr
+    old: Form
+    new: Form
     positive: bool
     label: str
 
 
-def remove_root(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def remove_root(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Take the root of a linear function of x as the new x."""
     roots = [atom for atom in f.all_atoms if atom.kind == "root"]
     surd = product(atom.arg for atom in roots if atom.index == 2 and atom.arg.rational is not None)
@@ -57,7 +50,7 @@ def remove_root(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | 
     return None
 
 
-def fewer_variables(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def fewer_variables(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Use a symmetry, as when only x/y matters, or unwrap a variable from its one function."""
     if f.size[0] < 2 or depth < SIDE_DEPTH:
         return None
@@ -67,7 +60,7 @@ def fewer_variables(prover: Prover, f: Expr, region: Region, depth: int) -> Proo
     return None
 
 
-def fewer_functions(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def fewer_functions(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Change a variable so that a function cancels, as log(y) does in log(x*y) - log(y)."""
     if f.size[0] < 2 or len(f.variables) < 2 or depth < SIDE_DEPTH:
         return None
@@ -77,7 +70,7 @@ def fewer_functions(prover: Prover, f: Expr, region: Region, depth: int) -> Proo
     return None
 
 
-def _trials(prover: Prover, f: Expr, region: Region) -> Iterator[tuple[_Change, tuple[int, int]]]:
+def _trials(prover: Prover, f: Form, region: Region) -> Iterator[tuple[_Change, tuple[int, int]]]:
     """Changes, each with about how many functions and variables it leaves in the hardest factor."""
     if len(f.variables) > 3 or len(f.top) > 40 or any(g.size[0] > 1 for g in linked(f, region)):
         return
@@ -87,17 +80,17 @@ def _trials(prover: Prover, f: Expr, region: Region) -> Iterator[tuple[_Change, 
             moved = Point({**point.values, change.name: point(change.new)})
             try:
                 g = substitute(f, {change.name: change.old}, _signs_at(moved))
-            except (Intractable, Undefined):
+            except (Stalled, NoValue):
                 continue
             sums = [base for base, _ in g.factors[1] if len(base.top) > 1]
             yield change, max(((h.size[0], len(h.variables)) for h in sums), default=(0, 0))
 
 
-def _signs_at(point: Point) -> Signs:
+def _signs_at(point: Point) -> SignOf:
     return lambda u: side(point(u))
 
 
-def _changes(prover: Prover, f: Expr, region: Region) -> Iterator[_Change]:
+def _changes(prover: Prover, f: Form, region: Region) -> Iterator[_Change]:
     for name in sorted(f.variables):
         x = variable(name)
         log = applied("log", x)
@@ -114,7 +107,7 @@ def _changes(prover: Prover, f: Expr, region: Region) -> Iterator[_Change]:
         yield from (_Change(name, old, new, False, new.text) for old, new in pairs)
 
 
-def _changing(prover: Prover, f: Expr, region: Region, depth: int, change: _Change) -> Proof | None:
+def _changing(prover: Prover, f: Form, region: Region, depth: int, change: _Change) -> Proof | None:
     """Each point of the region moves to one of `image`, where the new goal has the value of `f`."""
     name, old = change.name, {change.name: change.old}
     image = tuple(g for g in region if name not in g.variables)
@@ -133,5 +126,7 @@ def _changing(prover: Prover, f: Expr, region: Region, depth: int, change: _Chan
     if proof is None:
         prover.lift(since, name, change.old)
         return None
-    walls = (substitute(wall, {name: change.new}, lambda _: None) for wall in proof.walls)
-    return Proof((f"{change.label} as the new {name}", *proof.steps), tuple(walls))
+    boundaries = (
+        substitute(boundary, {name: change.new}, lambda _: None) for boundary in proof.boundaries
+    )
+    return Proof((f"{change.label} as the new {name}", *proof.steps), tuple(boundaries))

@@ -6,7 +6,7 @@ from random import Random
 
 from flint import arb_mat, fmpq
 
-from pbverify.inequalities.algebra import Expr, Intractable, number
+from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import (
     Point,
     constant_sign,
@@ -14,7 +14,8 @@ from pbverify.inequalities.balls import (
     side,
     simplest_between,
 )
-from pbverify.inequalities.functions import Undefined, derivative, substitute
+from pbverify.inequalities.forms import Form, number
+from pbverify.inequalities.functions import NoValue, derivative, substitute
 from pbverify.inequalities.meaning import Meaning, OutsideDomain
 from pbverify.inequalities.prover import Prover
 from pbverify.inequalities.sampling import (
@@ -37,17 +38,17 @@ def failing_claim(problem: Problem, values: Values) -> int | None:
             for index, (claim, gap) in enumerate(zip(problem.claims, gaps, strict=True)):
                 if constant_sign(gap) not in (None, *RELATIONS[claim.op]):
                     return index
-    except (OutsideDomain, Intractable):
+    except (OutsideDomain, Stalled):
         pass
     return None
 
 
-def completed(free: Values, eliminated: dict[str, Expr]) -> Values | None:
+def completed(free: Values, eliminated: dict[str, Form]) -> Values | None:
     """The point with its eliminated variables filled in, if they come out rational."""
     numbers = {name: number(value) for name, value in free.items()}
     try:
         exact = {x: substitute(e, numbers, constant_sign).rational for x, e in eliminated.items()}
-    except (Undefined, Intractable):
+    except (NoValue, Stalled):
         return None
     return None if any(value is None for value in exact.values()) else {**free, **exact}
 
@@ -70,7 +71,7 @@ def simplified(problem: Problem, values: Values) -> Values:
     return values
 
 
-def low_points(prover: Prover, f: Expr, region: Region, effort: int) -> Iterator[Point]:
+def low_points(prover: Prover, f: Form, region: Region, effort: int) -> Iterator[Point]:
     """Points of the region, drawn widely and then moved towards the minima of `f`."""
     random = Random(effort)
     suspects = [inside(region, values) or Point(values) for values in prover.suspects[-60:]]
@@ -107,7 +108,7 @@ def low_points(prover: Prover, f: Expr, region: Region, effort: int) -> Iterator
             yield from _descent(prover, target, region, point)
 
 
-def _descent(prover: Prover, f: Expr, region: Region, point: Point) -> Iterator[Point]:
+def _descent(prover: Prover, f: Form, region: Region, point: Point) -> Iterator[Point]:
     """Minimise along one variable after another, and then in all at once."""
     names = sorted(f.variables)
     for name in names * (1 if len(names) == 1 else 3):
@@ -126,7 +127,7 @@ def _descent(prover: Prover, f: Expr, region: Region, point: Point) -> Iterator[
         yield (point := better)
 
 
-def _line_minimum(prover: Prover, f: Expr, name: str, region: Region, point: Point) -> Point:
+def _line_minimum(prover: Prover, f: Form, name: str, region: Region, point: Point) -> Point:
     """Newton's method on the slope, with steps that grow or shrink until `f` falls."""
     slope = derivative(f, name)
     curvature = derivative(slope, name)

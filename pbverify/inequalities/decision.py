@@ -5,16 +5,18 @@ from dataclasses import dataclass
 
 from flint import ctx
 
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import allowing
 from pbverify.inequalities import algebraic, boxes, changes, estimates
-from pbverify.inequalities.algebra import ONE, ZERO, Expr, Intractable
 from pbverify.inequalities.balls import PRECISION, Point
-from pbverify.inequalities.cases import Case, Cases
+from pbverify.inequalities.cases import Branch, Branches
 from pbverify.inequalities.counterexamples import (
     completed,
     failing_claim,
     low_points,
     simplified,
 )
+from pbverify.inequalities.forms import ONE, SIZES, ZERO, Form
 from pbverify.inequalities.monotone import monotone
 from pbverify.inequalities.prover import OutOfWork, Proof, Prover, Strategy
 from pbverify.inequalities.result import Judgement
@@ -60,8 +62,8 @@ _CASES_BUDGET = 60_000
 class _Goal:
     """That f >= 0, or f > 0, throughout a case."""
 
-    case: Case
-    f: Expr
+    case: Branch
+    f: Form
     strict: bool
 
 
@@ -80,7 +82,7 @@ def decide(
     `progress` is told what is still unknown before each further round.
     """
     search = _Search(problem)
-    with ctx.workprec(PRECISION):
+    with ctx.workprec(PRECISION), allowing(SIZES):
         try:
             for effort in range(1, rounds + 1):
                 search.round(effort)
@@ -96,7 +98,7 @@ class _Search:
     def __init__(self, problem: Problem) -> None:
         self.problem = problem
         self.prover = Prover(problem.names, _CAUTIOUS)
-        self.cases = Cases(problem, self.prover)
+        self.cases = Branches(problem, self.prover)
         self.proof = Proof()
         self.count = 0
         self.unproved: list[_Goal] = []
@@ -159,7 +161,7 @@ class _Search:
             for goal in goals:
                 points = self.prover.samples(goal.case.cell.region)
                 self._test(goal, sorted(points, key=_height))
-        except (OutOfWork, Intractable) as error:
+        except (OutOfWork, Stalled) as error:
             self.cases.pending.clear()
             self.obstacle = (
                 f"the statement could not be split into cases: {str(error) or 'too many'}."
@@ -172,13 +174,13 @@ class _Search:
         try:
             proof = self.prover.nonnegative(goal.f, cell.region, depth)
             if proof and goal.strict and not self.prover.sign(goal.f, cell.region, depth):
-                if ZERO in proof.walls:
+                if ZERO in proof.boundaries:
                     return self.prover.is_empty(cell.region)
                 if cell.unsolved:
                     proof = self.prover.nonnegative(goal.f - _MARGIN, cell.region, depth)
-                for wall in proof.walls if proof and not cell.unsolved else ():
-                    self.cases.add_zeros(cell, wall)
-        except (OutOfWork, Intractable):
+                for boundary in proof.boundaries if proof and not cell.unsolved else ():
+                    self.cases.add_zeros(cell, boundary)
+        except (OutOfWork, Stalled):
             return False
         self.proof += Proof(proof.steps if proof else ())
         return proof is not None
@@ -188,7 +190,7 @@ class _Search:
         try:
             with ctx.workprec(PRECISION * 2 ** min(effort - 1, 4)):
                 self._test(goal, low_points(self.prover, goal.f, goal.case.cell.region, effort))
-        except (OutOfWork, Intractable):
+        except (OutOfWork, Stalled):
             return
 
     def _hunt_anywhere(self, effort: int) -> None:
@@ -228,7 +230,7 @@ def _height(point: Point) -> int:
     return sum(value.height_bits() for value in point.values.values())
 
 
-def _describe(case: Case) -> str:
+def _describe(case: Branch) -> str:
     facts = [f"{name} = {value}" for name, value in case.values.items()]
     facts += [f"{g} = 0" for g in case.cell.unsolved] or [f"{g} > 0" for g in case.cell.region]
     where = ", ".join(facts)

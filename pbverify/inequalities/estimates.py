@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import pairwise
 
-from pbverify.inequalities.algebra import ONE, ZERO, Atom, Expr, number, of, product
+from pbverify.inequalities.forms import ONE, ZERO, Atom, Form, number, of, product
 from pbverify.inequalities.functions import exp, log
 from pbverify.inequalities.prover import SIDE_DEPTH, Proof, Prover, by, every
 from pbverify.inequalities.sampling import Region
@@ -17,14 +17,14 @@ _PADE_LENGTHS = (1, 3, 5, 7)
 _MAX_TERMS = 6
 
 
-def rational_logarithms(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def rational_logarithms(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Replace every logarithm by a Pade approximant, and leave the rest to algebra."""
     logs = [atom for atom in f.atoms if atom.kind == "log"]
     only_logs = 0 < f.size[0] == sum(bool(atom.variables) for atom in logs)
     if len(f.variables) != 2 or not only_logs or depth < SIDE_DEPTH:
         return None
     # Logarithms whose weights differ only in sign are joined, as only their ratio need be near 1.
-    groups: dict[Expr, Expr] = {}
+    groups: dict[Form, Form] = {}
     for atom in logs:
         parts = f.coefficients(atom)
         if max(parts) > 1 or parts[1].size[0] or not (sign := prover.sign(parts[1], region, 1)):
@@ -39,7 +39,7 @@ def rational_logarithms(prover: Prover, f: Expr, region: Region, depth: int) -> 
     return None
 
 
-def _log_above(u: Expr, length: int) -> Expr:
+def _log_above(u: Form, length: int) -> Form:
     """The continued fraction of log(u), which lies above it if cut at an odd length."""
     tail = ZERO
     for k in range(length, 0, -1):
@@ -47,7 +47,7 @@ def _log_above(u: Expr, length: int) -> Expr:
     return tail
 
 
-def tangents(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def tangents(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Replace a positive term t by 1 + log(t), which is less unless t is 1."""
     if len(f.top) > _MAX_TERMS or depth < SIDE_DEPTH:
         return None
@@ -57,12 +57,12 @@ def tangents(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | Non
             if prover.sign(term, region, 0) == 1:
                 rest = f - (term - 1 - log(term, prover.signs(region))) * number(c)
                 if proof := prover.attempt(partial(prover.nonnegative, rest, region, depth)):
-                    walls = (term - 1,) if rest == ZERO else proof.walls
-                    return Proof(("exp(u) >= 1 + u", *proof.steps), walls)
+                    boundaries = (term - 1,) if rest == ZERO else proof.boundaries
+                    return Proof(("exp(u) >= 1 + u", *proof.steps), boundaries)
     return None
 
 
-def bernoulli(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def bernoulli(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """Replace a power by 1 or by one of Bernoulli's bounds, on each side of a base of 1."""
     if len(f.top) > _MAX_TERMS or depth < SIDE_DEPTH:
         return None
@@ -73,11 +73,13 @@ def bernoulli(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | No
             chain = [f, f + parts[1] * (bound - of(atom))]
             if proof := prover.attempt(partial(_by_chain, prover, chain, region, depth)):
                 return by("a bound on a power") + proof
-    walls = [wall for u, _ in powers.values() for wall in prover.unsettled(u - 1, region)]
-    return prover.by_cases(f, region, walls[:1], depth + 1) if walls else None
+    boundaries = [
+        boundary for u, _ in powers.values() for boundary in prover.unsettled(u - 1, region)
+    ]
+    return prover.by_cases(f, region, boundaries[:1], depth + 1) if boundaries else None
 
 
-def _as_power(atom: Atom) -> tuple[Expr, Expr] | None:
+def _as_power(atom: Atom) -> tuple[Form, Form] | None:
     """A base and an exponent."""
     logs = [inner for inner in atom.arg.atoms if inner.kind == "log" and inner.variables]
     if atom.kind != "exp" or len(logs) != 1:
@@ -85,7 +87,7 @@ def _as_power(atom: Atom) -> tuple[Expr, Expr] | None:
     return logs[0].arg, atom.arg / of(logs[0]) / atom.index
 
 
-def _by_chain(prover: Prover, chain: Sequence[Expr], region: Region, depth: int) -> Proof | None:
+def _by_chain(prover: Prover, chain: Sequence[Form], region: Region, depth: int) -> Proof | None:
     """Prove that the chain, which starts at the goal, falls to something not negative."""
     parts = [chain[-1], *(a - b for a, b in pairwise(chain))]
     if any(-1 in prover.seen(part, region) for part in parts):

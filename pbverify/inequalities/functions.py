@@ -9,53 +9,53 @@ from functools import lru_cache
 
 from flint import fmpq, fmpz
 
-from pbverify.inequalities.algebra import (
+from pbverify.algebra.ratio import Ratio
+from pbverify.inequalities.forms import (
     ONE,
     PI,
     ZERO,
     Atom,
-    Expr,
+    Form,
     applied,
+    form,
     number,
     of,
-    polynomial,
     product,
-    ratio,
     total,
     variable,
 )
 
 # The sign, -1, 0 or 1, that an expression has at every point of interest; None if not known.
-Signs = Callable[[Expr], int | None]
+SignOf = Callable[[Form], int | None]
 
 MAX_MULTIPLE = 40  # exp(p/q*x) is a power of exp(x/q) only for p and q up to this
 MAX_ANGLE_MULTIPLE = 6
 _SMALL_PRIMES = [n for n in range(2, 100) if fmpz(n).is_prime()]
 
 
-class Undefined(Exception):
+class NoValue(Exception):
     """A function was applied outside its domain at every point of interest."""
 
 
-def divide(a: Expr, b: Expr, sign: Signs) -> Expr:
+def divide(a: Form, b: Form, sign: SignOf) -> Form:
     if b == ZERO or sign(b) == 0:
-        raise Undefined
+        raise NoValue
     return a / b
 
 
-def log(u: Expr, sign: Signs) -> Expr:
+def log(u: Form, sign: SignOf) -> Form:
     if u == ZERO or sign(u) in (0, -1):
-        raise Undefined
+        raise NoValue
     return total(_log_of_factor(base, sign) * n for base, n in _positive_factors(u, sign))
 
 
-def _log_of_factor(base: Expr, sign: Signs) -> Expr:
+def _log_of_factor(base: Form, sign: SignOf) -> Form:
     if (atom := base.atom) and atom.kind in ("exp", "root"):
         return (atom.arg if atom.kind == "exp" else log(atom.arg, sign)) / atom.index
     return applied("log", base)
 
 
-def _positive_factors(u: Expr, sign: Signs) -> list[tuple[Expr, int]]:
+def _positive_factors(u: Form, sign: SignOf) -> list[tuple[Form, int]]:
     """Powers whose product is `u`, and whose bases are positive wherever `u` is."""
     content, factors = u.factors
     known, rest = [], ONE
@@ -68,12 +68,12 @@ def _positive_factors(u: Expr, sign: Signs) -> list[tuple[Expr, int]]:
     if content < 0:
         content, rest = -content, -rest
     if rest == -ONE:
-        raise Undefined
+        raise NoValue
     known += _prime_powers(content.p) + [(base, -n) for base, n in _prime_powers(content.q)]
     return known if rest == ONE else [*known, (rest, 1)]
 
 
-def _prime_powers(n: fmpz) -> list[tuple[Expr, int]]:
+def _prime_powers(n: fmpz) -> list[tuple[Form, int]]:
     """Powers whose product is `n`; a large cofactor is only tested for being a square."""
     if n.bit_length() <= 64:
         return [(number(p), int(k)) for p, k in n.factor()]
@@ -88,18 +88,18 @@ def _prime_powers(n: fmpz) -> list[tuple[Expr, int]]:
     return [*powers, (number(n.isqrt()), 2) if n.is_square() else (number(n), 1)]
 
 
-def root(u: Expr, index: int, sign: Signs) -> Expr:
+def root(u: Form, index: int, sign: SignOf) -> Form:
     if u == ZERO or sign(u) == 0:
         return ZERO
     return exp(log(u, sign) / index)
 
 
 @lru_cache(maxsize=4096)
-def exp(u: Expr) -> Expr:
+def exp(u: Form) -> Form:
     return product(_exp_of_term(c, term) for c, term in _terms(u))
 
 
-def _exp_of_term(c: fmpq, term: Expr) -> Expr:
+def _exp_of_term(c: fmpq, term: Form) -> Form:
     p, q = int(c.p), int(c.q)
     if (atom := term.atom) and atom.kind == "log" and q <= MAX_MULTIPLE:
         if abs(p) <= q * (MAX_MULTIPLE if atom.variables else 100 * MAX_MULTIPLE):
@@ -109,18 +109,18 @@ def _exp_of_term(c: fmpq, term: Expr) -> Expr:
     return applied("exp", term * number(abs(c))) ** (1 if c > 0 else -1)
 
 
-def _terms(u: Expr) -> list[tuple[fmpq, Expr]]:
+def _terms(u: Form) -> list[tuple[fmpq, Form]]:
     """Numbers and terms whose products add up to `u`, and which are defined wherever it is."""
     whole, rest = divmod(u.top, u.bottom)
     monomial = u.top.context().term
     return [
-        (c, ratio(u.atoms, monomial(exp_vec=powers), bottom))
+        (c, form(u.atoms, Ratio(monomial(exp_vec=powers), bottom)))
         for part, bottom in ((whole, u.bottom**0), (rest, u.bottom))
         for powers, c in part.terms()
     ]
 
 
-def sin_cos(u: Expr) -> tuple[Expr, Expr]:
+def sin_cos(u: Form) -> tuple[Form, Form]:
     """The sine and cosine, expanded by the addition formulas."""
     sin, cos = ZERO, ONE
     for c, term in _terms(u):
@@ -136,7 +136,7 @@ def sin_cos(u: Expr) -> tuple[Expr, Expr]:
     return sin, cos
 
 
-def atan(u: Expr) -> Expr:
+def atan(u: Form) -> Form:
     if u.top.leading_coefficient() < 0:
         return -atan(-u)
     if u in (ZERO, ONE):
@@ -144,7 +144,7 @@ def atan(u: Expr) -> Expr:
     return applied("atan", u)
 
 
-def apply(atom: Atom, arg: Expr, sign: Signs) -> Expr:
+def apply(atom: Atom, arg: Form, sign: SignOf) -> Form:
     """The atom's function at another argument."""
     match atom.kind:
         case "log":
@@ -158,10 +158,10 @@ def apply(atom: Atom, arg: Expr, sign: Signs) -> Expr:
     return sin_cos(arg)[atom.kind == "cos"]
 
 
-def substitute(f: Expr, values: Mapping[str, Expr], sign: Signs) -> Expr:
+def substitute(f: Form, values: Mapping[str, Form], sign: SignOf) -> Form:
     """`f` with variables replaced at once, and every function applied afresh under `sign`."""
 
-    def image(atom: Atom) -> Expr:
+    def image(atom: Atom) -> Form:
         if atom.kind in ("variable", "pi"):
             return values.get(atom.text, of(atom))
         return apply(atom, substitute(atom.arg, values, sign), sign)
@@ -172,19 +172,19 @@ def substitute(f: Expr, values: Mapping[str, Expr], sign: Signs) -> Expr:
 
 
 @lru_cache(maxsize=4096)
-def derivative(f: Expr, name: str) -> Expr:
+def derivative(f: Form, name: str) -> Form:
     """The partial derivative, which is defined wherever `f` is."""
     if not f.bottom.is_one():
         top, bottom = f.numerator, f.denominator
         return (derivative(top, name) - f * derivative(bottom, name)) / bottom
     return total(
-        polynomial(f.atoms, f.top.derivative(position)) * _atom_derivative(atom, name)
+        form(f.atoms, f.ratio.derivative(position)) * _atom_derivative(atom, name)
         for position, atom in enumerate(f.atoms)
         if name in atom.variables
     )
 
 
-def _atom_derivative(atom: Atom, name: str) -> Expr:
+def _atom_derivative(atom: Atom, name: str) -> Form:
     if of(atom) == variable(name):
         return ONE
     u, du = atom.arg, derivative(atom.arg, name)

@@ -8,19 +8,9 @@ at a generic point: the result may fail on a nowhere dense set of them.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pbverify.inequalities.algebra import (
-    ONE,
-    PI,
-    ZERO,
-    Atom,
-    Expr,
-    Intractable,
-    applied,
-    number,
-    of,
-    variable,
-)
-from pbverify.inequalities.functions import Signs, apply, atan, derivative, exp, substitute
+from pbverify.algebra.limits import Stalled
+from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, applied, number, of, variable
+from pbverify.inequalities.functions import SignOf, apply, atan, derivative, exp, substitute
 
 _NAME = "t'"  # which no statement can use
 _T = variable(_NAME)
@@ -32,11 +22,11 @@ MAX_STEPS = 400
 class _Scale:
     """exp(fast) * t^power * log(1/t)^logs. The exponents `power` and `logs` are free of t."""
 
-    fast: Expr = ZERO
-    power: Expr = ZERO
-    logs: Expr = ZERO
+    fast: Form = ZERO
+    power: Form = ZERO
+    logs: Form = ZERO
 
-    def times(self, other: "_Scale", n: Expr = ONE) -> "_Scale":
+    def times(self, other: "_Scale", n: Form = ONE) -> "_Scale":
         """This scale times the n-th power of the other."""
         if other == _UNIT:
             return self
@@ -44,34 +34,34 @@ class _Scale:
             self.fast + other.fast * n, self.power + other.power * n, self.logs + other.logs * n
         )
 
-    def log(self) -> Expr:
+    def log(self) -> Form:
         return self.fast - self.power * _LOG + self.logs * applied("log", _LOG)
 
-    def value(self) -> Expr:
+    def value(self) -> Form:
         return exp(self.log())
 
 
 _UNIT = _Scale()
-_Term = tuple[Expr, _Scale]  # (c, s) stands for (c + o(1)) * s, where c may be 0
+_Term = tuple[Form, _Scale]  # (c, s) stands for (c + o(1)) * s, where c may be 0
 
 
 @dataclass(frozen=True)
 class Parameters:
     """What is known of the variables that stay fixed."""
 
-    sign: Signs
-    generic_sign: Signs  # the sign off a nowhere dense set
-    is_nonzero: Callable[[Expr], bool]  # off a nowhere dense set
+    sign: SignOf
+    generic_sign: SignOf  # the sign off a nowhere dense set
+    is_nonzero: Callable[[Form], bool]  # off a nowhere dense set
     spend: Callable[[int], None]
 
 
-def limit(f: Expr, name: str, end: Expr | None, side: int, known: Parameters) -> tuple[Expr, bool]:
+def limit(f: Form, name: str, end: Form | None, side: int, known: Parameters) -> tuple[Form, bool]:
     """The limit as `name` falls (side 1) or rises (side -1) to `end`, where None is infinity.
 
     With True, the limit is infinite and has the sign of the expression returned.
     """
 
-    def sign(u: Expr) -> int | None:
+    def sign(u: Form) -> int | None:
         return 1 if u == _T else None if _NAME in u.variables else known.sign(u)
 
     path = _unbounded(f, name) * -side if end is None else end + _T * side
@@ -83,7 +73,7 @@ def limit(f: Expr, name: str, end: Expr | None, side: int, known: Parameters) ->
     return (ZERO if growth < 0 else c), growth > 0
 
 
-def _unbounded(f: Expr, name: str) -> Expr:
+def _unbounded(f: Form, name: str) -> Form:
     """A path to infinity. Along log(1/t), exp(x) is a power of t, whose cancellations are easy."""
     atoms = [atom for atom in f.all_atoms if name in atom.variables]
     rates = (derivative(atom.arg, name) for atom in atoms if atom.kind == "exp")
@@ -98,13 +88,13 @@ class _Expansion:
         self.steps = self.depth = 0
         self.atoms: dict[Atom, _Term] = {}
 
-    def require_nonzero(self, c: Expr) -> None:
+    def require_nonzero(self, c: Form) -> None:
         if not self.known.is_nonzero(c):
-            raise Intractable("a leading coefficient may vanish")
+            raise Stalled("a leading coefficient may vanish")
 
-    def sign(self, c: Expr) -> int:
+    def sign(self, c: Form) -> int:
         if not (sign := self.known.generic_sign(c)):
-            raise Intractable("a leading coefficient may change sign")
+            raise Stalled("a leading coefficient may change sign")
         return sign
 
     def growth(self, scale: _Scale) -> int:
@@ -112,7 +102,7 @@ class _Expansion:
         if scale.fast != ZERO:
             c, inner = self.leading(scale.fast)
             if not self.outgrows_log(inner):
-                raise Intractable("exponents cancel")
+                raise Stalled("exponents cancel")
             return self.sign(c)
         if scale.power != ZERO:
             return -self.sign(scale.power)
@@ -121,13 +111,13 @@ class _Expansion:
     def is_bounded(self, scale: _Scale) -> bool:
         try:
             return self.growth(scale) <= 0
-        except Intractable:
+        except Stalled:
             return False
 
     def outgrows_log(self, scale: _Scale) -> bool:
         return self.growth(scale.times(_Scale(logs=ONE), -ONE)) > 0
 
-    def leading(self, f: Expr, floor: _Scale | None = None) -> _Term:
+    def leading(self, f: Form, floor: _Scale | None = None) -> _Term:
         """The leading term. It may be (0, floor) if `f` is negligible beside the floor."""
         if _NAME not in f.variables:
             return f, _UNIT
@@ -135,7 +125,7 @@ class _Expansion:
         self.depth += 1
         self.known.spend(1 + len(f.top) // 4)
         if self.steps > MAX_STEPS or self.depth > 24:
-            raise Intractable("a limit is too deep")
+            raise Stalled("a limit is too deep")
         if f.bottom.is_one():
             term = self.polynomial(f, floor)
         else:
@@ -146,8 +136,8 @@ class _Expansion:
         self.depth -= 1
         return term
 
-    def polynomial(self, f: Expr, floor: _Scale | None) -> _Term:
-        groups: dict[_Scale, Expr] = {}
+    def polynomial(self, f: Form, floor: _Scale | None) -> _Term:
+        groups: dict[_Scale, Form] = {}
         for rational, powers in f.monomials:
             c, scale = number(rational), _UNIT
             for atom, n in powers:
@@ -172,7 +162,7 @@ class _Expansion:
         c, scale = self.integral(*self.leading(derivative(f / top.value(), _NAME)))
         return c, scale.times(top)
 
-    def separated(self, atom: Atom) -> Expr:
+    def separated(self, atom: Atom) -> Form:
         """The atom with its argument's scale taken outside, where that can cancel exactly."""
         if atom.kind not in ("log", "root", "atan") or _NAME not in atom.variables:
             return of(atom)
@@ -185,7 +175,7 @@ class _Expansion:
         rest = apply(atom, atom.arg / scale.value(), lambda _: None)
         return scale.log() + rest if atom.kind == "log" else exp(scale.log() / atom.index) * rest
 
-    def integral(self, c: Expr, scale: _Scale) -> _Term:
+    def integral(self, c: Form, scale: _Scale) -> _Term:
         """The leading term of the integral from 0, by l'Hopital's rule."""
         if scale.fast == ZERO and self.sign(scale.power + 1) > 0:
             return c / (scale.power + 1), scale.times(_Scale(power=ONE))
@@ -193,7 +183,7 @@ class _Expansion:
             rate, inner = self.leading(derivative(scale.fast, _NAME))
             self.require_nonzero(rate)
             return c / rate, scale.times(inner, -ONE)
-        raise Intractable("a limit converges too slowly")
+        raise Stalled("a limit converges too slowly")
 
     def atom(self, atom: Atom) -> _Term:
         if _NAME not in atom.variables:
@@ -214,7 +204,7 @@ class _Expansion:
             return (ONE, _UNIT) if atom.kind == "cos" else (c, scale)
         if growth > 0:
             if atom.kind != "atan":
-                raise Intractable("an oscillation has no limit")
+                raise Stalled("an oscillation has no limit")
             return PI * self.sign(c) / 2, _UNIT
         value = apply(atom, c, self.known.sign)
         if value == ZERO:
@@ -227,7 +217,7 @@ class _Expansion:
             return self.leading(scale.fast)
         return -scale.power, _Scale(logs=ONE)
 
-    def exponential(self, u: Expr) -> _Term:
+    def exponential(self, u: Form) -> _Term:
         """exp(u), found by moving the unbounded terms of u into the scale one at a time."""
         peeled = _UNIT
         while True:
@@ -241,5 +231,5 @@ class _Expansion:
             elif self.outgrows_log(scale):
                 peeled = peeled.times(_Scale(fast=term))
             else:
-                raise Intractable("an exponent grows too slowly")
+                raise Stalled("an exponent grows too slowly")
             u -= term

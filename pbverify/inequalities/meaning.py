@@ -9,18 +9,11 @@ from functools import reduce
 
 from flint import fmpq
 
-from pbverify.inequalities.algebra import (
-    ONE,
-    PI,
-    ZERO,
-    Expr,
-    Intractable,
-    number,
-    variable,
-)
+from pbverify.algebra.limits import Stalled
+from pbverify.inequalities.forms import ONE, PI, ZERO, Form, number, variable
 from pbverify.inequalities.functions import (
-    Signs,
-    Undefined,
+    NoValue,
+    SignOf,
     atan,
     divide,
     exp,
@@ -41,7 +34,7 @@ class Infinite:
     sign: int
 
 
-Value = Expr | Infinite
+Value = Form | Infinite
 
 
 class OutsideDomain(Exception):
@@ -49,7 +42,7 @@ class OutsideDomain(Exception):
 
 
 class Meaning:
-    def __init__(self, values: Mapping[str, Expr], sign: Signs) -> None:
+    def __init__(self, values: Mapping[str, Form], sign: SignOf) -> None:
         """`sign` must answer, or raise an exception, whenever it is asked."""
         self.values = {"e": exp(ONE), "pi": PI, **values}
         self.signs = sign
@@ -57,7 +50,7 @@ class Meaning:
     def sign(self, value: Value) -> int:
         sign = value.sign if isinstance(value, Infinite) else self.signs(value)
         if sign is None:
-            raise Intractable("the sign of a constant could not be found")
+            raise Stalled("the sign of a constant could not be found")
         return sign
 
     def holds(self, condition: Tree) -> bool:
@@ -67,7 +60,7 @@ class Meaning:
             return (all if condition.op == "and" else any)(map(self.holds, condition.args))
         return self.sign(self.gap(condition)) in RELATIONS[condition.op]
 
-    def gap(self, comparison: Tree) -> Expr:
+    def gap(self, comparison: Tree) -> Form:
         """Something with the sign of the left side minus the right."""
         return _gap(*map(self.value, comparison.args))
 
@@ -81,15 +74,15 @@ class Meaning:
         if op in ("min", "max"):
             wanted = 1 if op == "max" else -1
             return reduce(lambda a, b: b if self.sign(_gap(b, a)) == wanted else a, args)
-        finite = [arg for arg in args if isinstance(arg, Expr)]
+        finite = [arg for arg in args if isinstance(arg, Form)]
         if len(finite) < len(args):
             return self._extended(tree, op, args)
         try:
             return self._finite(op, *finite)
-        except Undefined:
+        except NoValue:
             raise OutsideDomain(_domain(tree, op, finite)) from None
 
-    def _finite(self, op: str, a: Expr, b: Expr = ZERO) -> Value:
+    def _finite(self, op: str, a: Form, b: Form = ZERO) -> Value:
         match op:
             case "neg":
                 return -a
@@ -127,7 +120,7 @@ class Meaning:
                 return atan(a)
         return self._kl(a, b)
 
-    def _power(self, base: Expr, exponent: Expr) -> Expr:
+    def _power(self, base: Form, exponent: Form) -> Form:
         n = exponent.rational
         if n is not None and n.q == 1:
             if abs(n) <= MAX_EXPANDED_POWER:
@@ -138,10 +131,10 @@ class Meaning:
             return ZERO if self.sign(exponent) else ONE
         return exp(exponent * log(base, self.sign))
 
-    def _kl(self, u: Expr, v: Expr) -> Value:
+    def _kl(self, u: Form, v: Form) -> Value:
         pairs = (u, v), (-u + 1, -v + 1)
         if any(self.sign(x) < 0 for pair in pairs for x in pair):
-            raise Undefined
+            raise NoValue
         terms = [(p, q) for p, q in pairs if self.sign(p)]
         if any(self.sign(q) == 0 for _, q in terms):
             return Infinite(1)
@@ -156,28 +149,28 @@ class Meaning:
             signs = {arg.sign * weight for arg, weight in pairs if isinstance(arg, Infinite)}
             if len(signs) == 1:
                 return Infinite(*signs)
-        elif op == "/" and isinstance(first, Expr):
+        elif op == "/" and isinstance(first, Form):
             return ZERO
-        elif op == "*" or (op == "/" and isinstance(last, Expr)):
+        elif op == "*" or (op == "/" and isinstance(last, Form)):
             if sign := self.sign(first) * self.sign(last):
                 return Infinite(sign)
         elif op == "exp" or (op == "^" and first == exp(ONE)):
             return last if last == Infinite(1) else ZERO
         elif op == "abs" or (op in ("sqrt", "log") and first == Infinite(1)):
             return Infinite(1)
-        elif op == "^" and first == Infinite(1) and isinstance(last, Expr):
+        elif op == "^" and first == Infinite(1) and isinstance(last, Form):
             return {1: first, 0: ONE, -1: ZERO}[self.sign(last)]
         raise OutsideDomain(f"every kl in {show(tree)} is finite")
 
 
-def _gap(a: Value, b: Value) -> Expr:
-    if isinstance(a, Expr) and isinstance(b, Expr):
+def _gap(a: Value, b: Value) -> Form:
+    if isinstance(a, Form) and isinstance(b, Form):
         return a - b
     left, right = (x.sign if isinstance(x, Infinite) else 0 for x in (a, b))
     return number(left - right)
 
 
-def _domain(tree: Tree, op: str, args: list[Expr]) -> str:
+def _domain(tree: Tree, op: str, args: list[Form]) -> str:
     """The condition under which the outermost operation of the tree has a value."""
     first, last = show(tree.args[0]), show(tree.args[-1])
     if op == "kl":

@@ -12,20 +12,10 @@ from itertools import combinations
 
 from flint import fmpq
 
-from pbverify.inequalities.algebra import (
-    ONE,
-    PI,
-    ZERO,
-    Expr,
-    Intractable,
-    applied,
-    number,
-    of,
-    product,
-    variable,
-)
+from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import Point, side, simplest_between
-from pbverify.inequalities.functions import Undefined, derivative, exp, log, substitute
+from pbverify.inequalities.forms import ONE, PI, ZERO, Form, applied, number, of, product, variable
+from pbverify.inequalities.functions import NoValue, derivative, exp, log, substitute
 from pbverify.inequalities.limits import Parameters, limit
 from pbverify.inequalities.prover import (
     SIDE_DEPTH,
@@ -46,11 +36,11 @@ _LOG_2 = applied("log", number(2))
 @dataclass(frozen=True)
 class _Plan:
     name: str
-    divisor: Expr
-    slope: Expr  # of f/divisor
+    divisor: Form
+    slope: Form  # of f/divisor
 
 
-def monotone(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | None:
+def monotone(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     plans = sorted(_plans(prover, f), key=lambda plan: _difficulty(prover, plan, region))
     for plan in plans[: 3 + depth // 2]:
         if proof := prover.attempt(partial(_carry_out, prover, f, plan, region, depth)):
@@ -58,13 +48,13 @@ def monotone(prover: Prover, f: Expr, region: Region, depth: int) -> Proof | Non
     return None
 
 
-def _carry_out(prover: Prover, f: Expr, plan: _Plan, region: Region, depth: int) -> Proof | None:
-    walls = prover.unsettled(plan.divisor, region)
-    pieces = prover.pieces(region, walls)
-    return every(case_split(walls), (_follow(prover, f, plan, p, depth) for p in pieces))
+def _carry_out(prover: Prover, f: Form, plan: _Plan, region: Region, depth: int) -> Proof | None:
+    boundaries = prover.unsettled(plan.divisor, region)
+    pieces = prover.pieces(region, boundaries)
+    return every(case_split(boundaries), (_follow(prover, f, plan, p, depth) for p in pieces))
 
 
-def _plans(prover: Prover, f: Expr) -> Iterator[_Plan]:
+def _plans(prover: Prover, f: Form) -> Iterator[_Plan]:
     if len(f.top) > MAX_TERMS:
         return
     ends = [ONE]
@@ -83,7 +73,7 @@ def _plans(prover: Prover, f: Expr) -> Iterator[_Plan]:
             prover.spend(1 + len(f.top) * len(divisor.top) // 10)
             try:
                 yield _Plan(name, divisor, derivative(f / divisor, name))
-            except Intractable:
+            except Stalled:
                 continue
 
 
@@ -96,36 +86,36 @@ def _difficulty(prover: Prover, plan: _Plan, region: Region) -> tuple[int, int, 
     return hardest + turns + logs, sum(len(base.top) for base in factors), len(plan.divisor.top)
 
 
-def _weight(g: Expr, name: str) -> int:
+def _weight(g: Form, name: str) -> int:
     functions = [atom for atom in g.all_atoms if atom.rank < 0 and atom.variables]
     own = sum(name in atom.variables for atom in functions)
     return 2 * own + (len(g.variables) if functions else 0)
 
 
-def _follow(prover: Prover, f: Expr, plan: _Plan, region: Region, depth: int) -> Proof | None:
+def _follow(prover: Prover, f: Form, plan: _Plan, region: Region, depth: int) -> Proof | None:
     """Prove f >= 0 on a region where the divisor has one sign."""
     if not (sign := prover.sign(plan.divisor, region)):
         return None
     g, slope = f / plan.divisor * sign, plan.slope * sign
     if len(prover.seen(slope, region)) < 2:
         return _descend(prover, g, plan.name, slope, region, depth)
-    walls = [
-        wall
+    boundaries = [
+        boundary
         for base, n in slope.factors[1]
         if n % 2 and len(prover.seen(base, region)) == 2
-        for wall in _turning_walls(prover, base, f, plan.name, region)
+        for boundary in _turning_boundaries(prover, base, f, plan.name, region)
     ]
-    if not 0 < len(walls) <= 3:
+    if not 0 < len(boundaries) <= 3:
         return None
-    pieces = list(prover.pieces(region, walls))
+    pieces = list(prover.pieces(region, boundaries))
     if any(len(prover.seen(slope, piece)) == 2 for piece in pieces):
         return None
     proofs = (_descend(prover, g, plan.name, slope, piece, depth) for piece in pieces)
-    return every(case_split(walls), proofs)
+    return every(case_split(boundaries), proofs)
 
 
-def _turning_walls(prover: Prover, h: Expr, f: Expr, name: str, region: Region) -> list[Expr]:
-    """Walls that seem to hold the zeros of `h` in the slope of `f`. A bad guess wastes time."""
+def _turning_boundaries(prover: Prover, h: Form, f: Form, name: str, region: Region) -> list[Form]:
+    """Where the factor `h` of the slope of `f` seems to be 0. A bad guess only wastes time."""
     x, sign = variable(name), prover.signs(region)
     if name not in h.variables:
         return [h]
@@ -139,13 +129,15 @@ def _turning_walls(prover: Prover, h: Expr, f: Expr, name: str, region: Region) 
         parts = h.coefficients(x.atoms[0])
         if max(parts) == 2:
             roots = (solved_for(h, name) or [])[:2]
-            walls = [x - substitute(root, {}, sign) for _, root in roots]
-            if walls and all(prover.is_analytic(wall, region) for wall in walls):
-                return [wall for wall in walls if len(prover.seen(wall, region)) == 2]
+            boundaries = [x - substitute(root, {}, sign) for _, root in roots]
+            if boundaries and all(prover.is_analytic(boundary, region) for boundary in boundaries):
+                return [
+                    boundary for boundary in boundaries if len(prover.seen(boundary, region)) == 2
+                ]
     return [h]
 
 
-def _bends(prover: Prover, f: Expr, name: str, region: Region) -> Iterator[Expr]:
+def _bends(prover: Prover, f: Form, name: str, region: Region) -> Iterator[Form]:
     """The x at which the terms of a log(a + b*exp(x)) balance, and the mirror image of 0 in it."""
     (growing,) = exp(variable(name)).atoms
     for u in (atom.arg for atom in f.atoms if atom.kind == "log"):
@@ -155,8 +147,8 @@ def _bends(prover: Prover, f: Expr, name: str, region: Region) -> Iterator[Expr]
 
 
 def exact_zeros(
-    prover: Prover, h: Expr, name: str, region: Region, hints: Iterable[Expr] = ()
-) -> list[Expr]:
+    prover: Prover, h: Form, name: str, region: Region, hints: Iterable[Form] = ()
+) -> list[Form]:
     """Simple values of the variable, within the region, at which `h` seems to vanish."""
     x = variable(name)
     guesses = [ZERO, ONE, -ONE, ONE / 2, ONE * 2, PI / 2, -PI / 2, PI, exp(ONE), exp(-ONE)]
@@ -177,7 +169,7 @@ def exact_zeros(
                 guesses += [-parts.get(0, ZERO) / parts[1]] if max(parts) == 1 else []
     points = prover.samples(region)[:4]
 
-    def vanishes(guess: Expr) -> bool:
+    def vanishes(guess: Form) -> bool:
         values = [Point({**point.values, name: point(guess)})(h) for point in points]
         return any(v.is_finite() for v in values) and not any(side(v) for v in values)
 
@@ -189,7 +181,7 @@ def exact_zeros(
 
 
 def _descend(
-    prover: Prover, g: Expr, name: str, slope: Expr, region: Region, depth: int
+    prover: Prover, g: Form, name: str, slope: Form, region: Region, depth: int
 ) -> Proof | None:
     for sign in (1, -1):
         if -sign in prover.seen(slope, region):
@@ -212,13 +204,13 @@ def _descend(
         proofs = (_at_end(prover, name, sign, *goal, depth) for goal in ends)
         if proof := every(by(f"monotonicity in {name}") + rising, proofs):
             # Where the slope is not 0 on all of the path, g exceeds its limit.
-            walls = [w for w in rising.walls if not _is_crossed(prover, w, name, path)]
-            return Proof(proof.steps, tuple(walls))
+            boundaries = [w for w in rising.boundaries if not _is_crossed(prover, w, name, path)]
+            return Proof(proof.steps, tuple(boundaries))
     return None
 
 
 def _at_end(
-    prover: Prover, name: str, sign: int, end: Expr | None, value: Expr, part: Region, depth: int
+    prover: Prover, name: str, sign: int, end: Form | None, value: Form, part: Region, depth: int
 ) -> Proof | None:
     """Prove that a limit is not negative. Where it is, a counterexample may lie near the end."""
     since = len(prover.suspects)
@@ -230,19 +222,19 @@ def _at_end(
 
 
 def _path(
-    prover: Prover, name: str, sign: int, region: Region, rise: Expr
-) -> tuple[Region, list[Expr], list[Expr], list[Expr]]:
+    prover: Prover, name: str, sign: int, region: Region, rise: Form
+) -> tuple[Region, list[Form], list[Form], list[Form]]:
     """A region that holds each point and all the way from it to the nearest of some bounds.
 
     The variable falls if `sign` is 1. Returns the region, the bounds ahead, the bounds behind,
     and the other constraints that were kept because they grow on the way. The rest are dropped.
     """
     path = tuple(h for h in region if name not in h.variables)
-    stops: list[Expr] = []
-    far: list[Expr] = []
+    stops: list[Form] = []
+    far: list[Form] = []
     loose = []
 
-    def signs(u: Expr) -> int | None:
+    def signs(u: Form) -> int | None:
         nonlocal path
         if name in u.variables:
             return prover.sign(u, path)
@@ -281,8 +273,8 @@ def _path(
 
 
 def _nearest(
-    prover: Prover, stops: list[Expr], far: list[Expr], sign: int, base: Region
-) -> Iterator[tuple[Expr | None, Region]]:
+    prover: Prover, stops: list[Form], far: list[Form], sign: int, base: Region
+) -> Iterator[tuple[Form | None, Region]]:
     """Each bound ahead, with the values of the other variables for which it is met first."""
     if not stops:
         yield None, base
@@ -293,24 +285,24 @@ def _nearest(
         for rival in stops:
             if rival != stop:
                 if not prover.is_thin(stop - rival, part):
-                    raise Intractable("two bounds may coincide")
+                    raise Stalled("two bounds may coincide")
                 part = prover.restrict(part, (stop - rival) * sign)
         if not prover.is_empty(part):
             yield stop, part
 
 
 def _restrict_to_limit(
-    prover: Prover, part: Region, h: Expr, name: str, end: Expr | None, sign: int
+    prover: Prover, part: Region, h: Form, name: str, end: Form | None, sign: int
 ) -> Region:
     try:
         value, infinite = limit(h, name, end, sign, _parameters(prover, part))
-    except (Intractable, Undefined):
+    except (Stalled, NoValue):
         return part
     return part if infinite or value == ZERO else prover.restrict(part, value)
 
 
 def _parameters(prover: Prover, region: Region) -> Parameters:
-    def generic_sign(c: Expr) -> int | None:
+    def generic_sign(c: Form) -> int | None:
         found = prover.semidefinite(c, region, SIDE_DEPTH)
         return found[0] if found and prover.is_thin(c, region) else None
 
@@ -319,11 +311,11 @@ def _parameters(prover: Prover, region: Region) -> Parameters:
     )
 
 
-def _is_crossed(prover: Prover, wall: Expr, name: str, region: Region) -> bool:
-    """Whether the wall holds no segment along which only this variable changes."""
-    if wall.variables <= {name}:
-        return prover.is_thin(wall, region)
-    atoms = wall.depending_on(name)
+def _is_crossed(prover: Prover, boundary: Form, name: str, region: Region) -> bool:
+    """Whether the boundary holds no segment along which only this variable changes."""
+    if boundary.variables <= {name}:
+        return prover.is_thin(boundary, region)
+    atoms = boundary.depending_on(name)
     return atoms == list(variable(name).atoms) and any(
-        part.rational is not None for part in wall.coefficients(atoms[0]).values()
+        part.rational is not None for part in boundary.coefficients(atoms[0]).values()
     )

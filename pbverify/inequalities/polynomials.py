@@ -9,7 +9,8 @@ from itertools import combinations, pairwise
 
 from flint import arb, ctx, fmpq, fmpq_mpoly, fmpq_poly
 
-from pbverify.inequalities.algebra import Intractable, coefficients
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import coefficients
 from pbverify.inequalities.balls import ends, simplest_between
 
 MAX_ELIMINATION = 40_000  # an estimate of the work in one resultant
@@ -20,13 +21,13 @@ def real_roots(polynomials: Iterable[fmpq_poly]) -> list[tuple[fmpq, fmpq]]:
     """Disjoint closed intervals in order, each around one root, that hold all the real roots."""
     factors = {str(q): q for p in polynomials if p.degree() > 0 for q, _ in p.factor()[1]}.values()
     if any(q.degree() > MAX_ROOTS for q in factors):
-        raise Intractable("a polynomial's degree is too high")
+        raise Stalled("a polynomial's degree is too high")
     for precision in (32, 256, 4096):
         with ctx.workprec(precision):
             roots = sorted(interval for q in factors for interval in _irreducible_roots(q))
         if all(left[1] < right[0] for left, right in pairwise(roots)):
             return roots
-    raise Intractable("two roots are too close to separate")
+    raise Stalled("two roots are too close to separate")
 
 
 def _irreducible_roots(q: fmpq_poly) -> list[tuple[fmpq, fmpq]]:
@@ -38,7 +39,7 @@ def _irreducible_roots(q: fmpq_poly) -> list[tuple[fmpq, fmpq]]:
 
 def _interval(x: arb) -> tuple[fmpq, fmpq]:
     if (interval := ends(x)) is None:
-        raise Intractable("a root is too large")
+        raise Stalled("a root is too large")
     return interval
 
 
@@ -95,7 +96,7 @@ def _resultant(
     if min(m, n) <= 1:
         work = min(work, len(p) * len(q) * (m + n) ** 2)
     if work > MAX_ELIMINATION:
-        raise Intractable("a resultant is too large")
+        raise Stalled("a resultant is too large")
     spend(work // 200)
     return p.resultant(q, position)
 
@@ -109,7 +110,7 @@ def touching(p: fmpq_mpoly, spend: Callable[[int], None]) -> fmpq_mpoly:
         # A common zero is a zero of the gcd only for polynomials in one variable.
         for i in used if len(used) <= 2 else [position]:
             common = common.gcd(_resultant(p, p.derivative(i), position, spend))
-    except Intractable:
+    except Stalled:
         return p
     return p if common.is_zero() else common
 

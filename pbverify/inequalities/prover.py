@@ -2,7 +2,7 @@
 
 Every statement here is about the points of the region where the expression is defined. There it
 is continuous, so a nowhere dense set may be ignored in showing f >= 0. What was ignored is kept
-as the proof's *walls*, which is where f > 0 may fail.
+as the proof's *boundaries*, which is where f > 0 may fail.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -13,7 +13,7 @@ from random import Random
 
 from flint import fmpq
 
-from pbverify.inequalities.algebra import ONE, ZERO, Expr, Intractable, product
+from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import (
     Point,
     constant_sign,
@@ -21,7 +21,8 @@ from pbverify.inequalities.balls import (
     side,
     simplest_between,
 )
-from pbverify.inequalities.functions import Signs, Undefined
+from pbverify.inequalities.forms import ONE, ZERO, Form, product
+from pbverify.inequalities.functions import NoValue, SignOf
 from pbverify.inequalities.relaxation import Relaxation
 from pbverify.inequalities.sampling import Region, Values, draws, inside
 
@@ -36,18 +37,18 @@ class OutOfWork(Exception):
 
 @dataclass(frozen=True)
 class Proof:
-    """That f >= 0, and that f > 0 wherever none of the `walls` is 0."""
+    """That f >= 0, and that f > 0 wherever none of the `boundaries` is 0."""
 
     steps: tuple[str, ...] = ()
-    walls: tuple[Expr, ...] = ()
+    boundaries: tuple[Form, ...] = ()
 
     def __add__(self, other: "Proof") -> "Proof":
-        steps, walls = self.steps + other.steps, self.walls + other.walls
-        return Proof(tuple(dict.fromkeys(steps)), tuple(dict.fromkeys(walls)))
+        steps, boundaries = self.steps + other.steps, self.boundaries + other.boundaries
+        return Proof(tuple(dict.fromkeys(steps)), tuple(dict.fromkeys(boundaries)))
 
 
-def by(step: str, *walls: Expr) -> Proof:
-    return Proof((step,), walls)
+def by(step: str, *boundaries: Form) -> Proof:
+    return Proof((step,), boundaries)
 
 
 def every(first: Proof, proofs: Iterable[Proof | None]) -> Proof | None:
@@ -60,7 +61,7 @@ def every(first: Proof, proofs: Iterable[Proof | None]) -> Proof | None:
 
 
 # A tactic gets an irreducible polynomial in atoms, and the depth left for its subgoals.
-Tactic = Callable[["Prover", Expr, Region, int], Proof | None]
+Tactic = Callable[["Prover", Form, Region, int], Proof | None]
 
 
 @dataclass(frozen=True)
@@ -77,10 +78,10 @@ class Prover:
         self.suspects: list[Values] = []  # points at which a subgoal turned out to be false
         self._samples: dict[Region, list[Point]] = {}
         self._empty: dict[Region, bool] = {}
-        self._proofs: dict[tuple[Expr, Region], Proof] = {}
-        self._failed: dict[tuple[Expr, Region], int] = {}
-        self._signs: dict[tuple[Expr, Region, int], int | None] = {}
-        self._seen: dict[tuple[Expr, Region], set[int]] = {}
+        self._proofs: dict[tuple[Form, Region], Proof] = {}
+        self._failed: dict[tuple[Form, Region], int] = {}
+        self._signs: dict[tuple[Form, Region, int], int | None] = {}
+        self._seen: dict[tuple[Form, Region], set[int]] = {}
 
     def adopt(self, strategy: Strategy) -> None:
         """Keep what was proved, and forget what failed."""
@@ -100,7 +101,7 @@ class Prover:
         self.budget -= reserve
         try:
             return search()
-        except (OutOfWork, Intractable, Undefined, RecursionError):
+        except (OutOfWork, Stalled, NoValue, RecursionError):
             return None
         finally:
             self.budget += reserve
@@ -123,10 +124,10 @@ class Prover:
             self.samples(region).append(point)
             self._seen = {key: signs for key, signs in self._seen.items() if key[1] != region}
 
-    def suspect(self, f: Expr, region: Region) -> None:
+    def suspect(self, f: Form, region: Region) -> None:
         self.suspects += [point.values for point in self.samples(region) if point(f) < 0][:2]
 
-    def lift(self, since: int, name: str, value: Expr, nudge: int = 0) -> None:
+    def lift(self, since: int, name: str, value: Form, nudge: int = 0) -> None:
         """Give a variable its value in the latest suspects, which come from a goal without it."""
         for i in range(max(since, len(self.suspects) - 6), len(self.suspects)):
             if (x := middle(Point(self.suspects[i])(value))) is not None:
@@ -134,7 +135,7 @@ class Prover:
                 near = simplest_between(x + (2 * nudge - 1) * step, x + (2 * nudge + 1) * step)
                 self.suspects[i] = {**self.suspects[i], name: near}
 
-    def seen(self, f: Expr, region: Region) -> set[int]:
+    def seen(self, f: Form, region: Region) -> set[int]:
         """The signs that `f` certainly takes at the samples."""
         if (f, region) not in self._seen:
             self.spend(1 + len(f.top) // 10)
@@ -156,15 +157,15 @@ class Prover:
             if values is None:
                 return True
             self.add_sample(region, values)
-        except Intractable:
+        except Stalled:
             pass
         return not self.samples(region) and any(
             self.nonnegative(-g, without(region, g), SIDE_DEPTH + 1) for g in region if g.size[0]
         )
 
-    def nonnegative(self, f: Expr, region: Region, depth: int) -> Proof | None:
+    def nonnegative(self, f: Form, region: Region, depth: int) -> Proof | None:
         if f == ZERO:
-            return Proof(walls=(ZERO,))
+            return Proof(boundaries=(ZERO,))
         if f in region:
             return Proof()
         goal = f, region
@@ -180,10 +181,10 @@ class Prover:
             self._failed[goal] = tried
             raise
         if proof is not None:
-            self._proofs[goal] = Proof(proof.steps, (f,)) if ZERO in proof.walls else proof
+            self._proofs[goal] = Proof(proof.steps, (f,)) if ZERO in proof.boundaries else proof
         return self._proofs.get(goal)
 
-    def _search(self, f: Expr, region: Region, depth: int, fresh: bool) -> Proof | None:
+    def _search(self, f: Form, region: Region, depth: int, fresh: bool) -> Proof | None:
         self.spend(1)
         if not f.variables and constant_sign(f) == 1:
             return Proof() if f.rational is not None else by("ball arithmetic")
@@ -201,11 +202,11 @@ class Prover:
         self.spend(0)
         return None
 
-    def _by_factors(self, f: Expr, region: Region, depth: int) -> Proof | None:
+    def _by_factors(self, f: Form, region: Region, depth: int) -> Proof | None:
         content, factors = f.factors
         odd = sorted((base for base, n in factors if n % 2), key=lambda base: base.size)
         squares = [base for base, n in factors if n > 0 and n % 2 == 0]
-        proof = Proof(walls=tuple(base for base in squares if not self.sign(base, region, 0)))
+        proof = Proof(boundaries=tuple(base for base in squares if not self.sign(base, region, 0)))
         sign = 1 if content > 0 else -1
         for base in odd[:-1]:
             if found := self.semidefinite(base, region, depth):
@@ -218,40 +219,42 @@ class Prover:
             return proof + by("factorisation") if sign > 0 else None
         return every(proof, [self.nonnegative(odd[-1] * sign, region, depth)])
 
-    def semidefinite(self, f: Expr, region: Region, depth: int) -> tuple[int, Proof] | None:
+    def semidefinite(self, f: Form, region: Region, depth: int) -> tuple[int, Proof] | None:
         """A sign s and a proof that s*f >= 0."""
         for sign in (-1, 1) if -f in region else (1, -1):
             if proof := self.nonnegative(f * sign, region, depth):
                 return sign, proof
         return None
 
-    def sign(self, f: Expr, region: Region, depth: int = SIDE_DEPTH) -> int | None:
+    def sign(self, f: Form, region: Region, depth: int = SIDE_DEPTH) -> int | None:
         """The sign that `f` has throughout the region: 0 only if it is ZERO."""
         if not f.variables:
             return constant_sign(f)
         key = f, region, depth
         if key not in self._signs:
             sign, proof = self.semidefinite(f, region, depth) or (None, Proof())
-            strict = all(self._avoids(f, wall, region, depth - 1) for wall in proof.walls)
+            strict = all(
+                self._avoids(f, boundary, region, depth - 1) for boundary in proof.boundaries
+            )
             self._signs[key] = sign if strict else None
         return self._signs[key]
 
-    def _avoids(self, f: Expr, wall: Expr, region: Region, depth: int) -> bool:
-        """Whether `f` is not 0 where the wall is."""
-        if not wall.variables:
-            return bool(constant_sign(wall))
-        if len(wall.atoms) == 1 and f.variables == {wall.atoms[0].text}:
-            parts = wall.coefficients(wall.atoms[0])
+    def _avoids(self, f: Form, boundary: Form, region: Region, depth: int) -> bool:
+        """Whether `f` is not 0 where the boundary is."""
+        if not boundary.variables:
+            return bool(constant_sign(boundary))
+        if len(boundary.atoms) == 1 and f.variables == {boundary.atoms[0].text}:
+            parts = boundary.coefficients(boundary.atoms[0])
             if max(parts) == 1:
                 root = (-parts.get(0, ZERO) / parts[1]).rational
-                if side(Point({wall.atoms[0].text: root})(f)):
+                if side(Point({boundary.atoms[0].text: root})(f)):
                     return True
-        return depth >= 0 and wall not in (f, -f) and bool(self.sign(wall, region, depth))
+        return depth >= 0 and boundary not in (f, -f) and bool(self.sign(boundary, region, depth))
 
-    def signs(self, region: Region) -> Signs:
+    def signs(self, region: Region) -> SignOf:
         return lambda f: self.sign(f, region)
 
-    def restrict(self, region: Region, g: Expr) -> Region:
+    def restrict(self, region: Region, g: Form) -> Region:
         """A region that holds every point of this one where g > 0."""
         content, factors = g.factors
         bases = [base for base, n in factors if n % 2]
@@ -260,7 +263,7 @@ class Prover:
         g = product(bases) * (1 if content > 0 else -1)
         return region if not g.variables and constant_sign(g) == 1 else including(region, g)
 
-    def is_analytic(self, f: Expr, region: Region) -> bool:
+    def is_analytic(self, f: Form, region: Region) -> bool:
         """Whether `f` is defined throughout the region."""
         for atom in reversed(f.all_atoms):  # inner first, so each argument is known to be defined
             if not self.sign(atom.arg.denominator, region):
@@ -269,11 +272,11 @@ class Prover:
                 return False
         return bool(self.sign(f.denominator, region))
 
-    def is_thin(self, f: Expr, region: Region) -> bool:
+    def is_thin(self, f: Form, region: Region) -> bool:
         """Whether the zeros of `f` in the region are nowhere dense."""
         return f != ZERO and all(self._is_thin(base, region) for base, n in f.factors[1] if n > 0)
 
-    def _is_thin(self, f: Expr, region: Region) -> bool:
+    def _is_thin(self, f: Form, region: Region) -> bool:
         if not f.variables:
             return bool(constant_sign(f))
         if f.atom and f.atom.kind in ("exp", "root"):
@@ -291,51 +294,55 @@ class Prover:
             return True
         return bool(self.sign(f, region))
 
-    def pieces(self, region: Region, walls: Sequence[Expr]) -> Iterator[Region]:
-        """Regions on which each wall has one sign, and which cover all but their zeros."""
-        if not walls:
+    def pieces(self, region: Region, boundaries: Sequence[Form]) -> Iterator[Region]:
+        """Regions on which each boundary has one sign, and which cover all but their zeros."""
+        if not boundaries:
             yield region
             return
-        wall, *rest = walls
-        if not (self.is_analytic(wall, region) and self.is_thin(wall, region)):
-            raise Intractable("a region cannot be split")
+        boundary, *rest = boundaries
+        if not (self.is_analytic(boundary, region) and self.is_thin(boundary, region)):
+            raise Stalled("a region cannot be split")
         for sign in (1, -1):
-            if not self.is_empty(piece := self.restrict(region, wall * sign)):
+            if not self.is_empty(piece := self.restrict(region, boundary * sign)):
                 yield from self.pieces(piece, rest)
 
-    def by_cases(self, f: Expr, region: Region, walls: Sequence[Expr], depth: int) -> Proof | None:
+    def by_cases(
+        self, f: Form, region: Region, boundaries: Sequence[Form], depth: int
+    ) -> Proof | None:
         try:
-            pieces = list(self.pieces(region, walls))
-        except Intractable:
+            pieces = list(self.pieces(region, boundaries))
+        except Stalled:
             return None
         proofs = (self.nonnegative(f, piece, depth) for piece in pieces)
-        return every(case_split(walls), proofs)
+        return every(case_split(boundaries), proofs)
 
-    def unsettled(self, f: Expr, region: Region) -> list[Expr]:
+    def unsettled(self, f: Form, region: Region) -> list[Form]:
         """The factors of `f` whose sign is not known."""
         return [base for base, _ in f.factors[1] if not self.sign(base, region)]
 
 
-def case_split(walls: Sequence[Expr]) -> Proof:
-    texts = [wall.text if len(wall.text) <= 24 else "a factor" for wall in walls[:1]]
-    return Proof(tuple(f"cases on the sign of {text}" for text in texts), tuple(walls))
+def case_split(boundaries: Sequence[Form]) -> Proof:
+    texts = [
+        boundary.text if len(boundary.text) <= 24 else "a factor" for boundary in boundaries[:1]
+    ]
+    return Proof(tuple(f"cases on the sign of {text}" for text in texts), tuple(boundaries))
 
 
-def including(region: Region, g: Expr) -> Region:
+def including(region: Region, g: Form) -> Region:
     return tuple(sorted({*region, g}, key=lambda h: (h.size, h.text)))
 
 
-def without(region: Region, g: Expr) -> Region:
+def without(region: Region, g: Form) -> Region:
     return tuple(h for h in region if h != g)
 
 
-def is_affine(g: Expr) -> bool:
+def is_affine(g: Form) -> bool:
     return g.size[0] == 0 and all(
         sum(n for atom, n in powers if atom.variables) <= 1 for _, powers in g.monomials
     )
 
 
-def linked(f: Expr, constraints: Sequence[Expr]) -> list[Expr]:
+def linked(f: Form, constraints: Sequence[Form]) -> list[Form]:
     """The constraints that share a variable with `f`, directly or through one another."""
     names, size = set(f.variables), -1
     while size < len(names):

@@ -4,17 +4,10 @@ from collections.abc import Callable, Sequence
 
 from flint import ctx, fmpq, fmpq_mpoly
 
-from pbverify.inequalities.algebra import (
-    Atom,
-    Expr,
-    Intractable,
-    coefficients,
-    embedded,
-    of,
-    polynomial,
-    ring,
-)
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import coefficients, ring_of
 from pbverify.inequalities.balls import Point, ends
+from pbverify.inequalities.forms import Atom, Form, of, polynomial
 from pbverify.inequalities.polynomials import common_solution, touching
 
 MAX_UNKNOWNS = 7
@@ -23,11 +16,11 @@ MAX_UNKNOWNS = 7
 class Relaxation:
     """An open set that holds the image of every point at which the polynomials are positive."""
 
-    def __init__(self, positives: Sequence[Expr]) -> None:
+    def __init__(self, positives: Sequence[Form]) -> None:
         atoms = {atom for g in positives for atom in g.atoms}
         atoms |= {b for a in atoms if a.kind == "root" for b in a.arg.atoms}
         self.atoms = tuple(sorted(atoms))
-        self.generator = dict(zip(self.atoms, ring(len(atoms)).gens(), strict=True))
+        self.generator = dict(zip(self.atoms, ring_of(len(atoms)).gens(), strict=True))
         self.image = dict(self.generator)
         for atom in self.atoms:
             if atom.kind == "root" and atom.variables:
@@ -35,8 +28,9 @@ class Relaxation:
         self.positives = [self._read(g) for g in positives]
         self.positives += [p for atom in self.atoms for p in self._range(atom)]
 
-    def _read(self, g: Expr) -> fmpq_mpoly:
-        p = embedded(g.top * g.bottom, g.atoms, self.atoms)
+    def _read(self, g: Form) -> fmpq_mpoly:
+        ratio = g.over(self.atoms)
+        p = ratio.top * ratio.bottom
         return p.compose(*self.image.values()) if self.atoms else p
 
     def _solve_for_radicand(self, root: Atom) -> None:
@@ -65,14 +59,14 @@ class Relaxation:
     def solution(self, spend: Callable[[int], None]) -> dict[str, fmpq] | None:
         """The variables at one point of the set. None proves that the set is empty."""
         if len(self.atoms) > MAX_UNKNOWNS:
-            raise Intractable("there are too many unknowns")
+            raise Stalled("there are too many unknowns")
         found = common_solution(self.positives, spend)
         if found is None:
             return None
         values = [found.get(i, fmpq(0)) for i in range(len(self.atoms))]
         return {a.text: p(*values) for a, p in self.image.items() if a.kind == "variable"}
 
-    def wall(self, spend: Callable[[int], None]) -> Expr:
+    def boundary(self, spend: Callable[[int], None]) -> Form:
         """An expression that is 0 wherever the first polynomial is 0 and has an extremum."""
         first = self.positives[0]
         return polynomial(self.atoms, first if first.is_constant() else touching(first, spend))

@@ -5,11 +5,12 @@ from random import Random
 
 from flint import ctx, fmpq, fmpq_poly
 
-from pbverify.inequalities.algebra import Expr, Intractable
+from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import Point, middle, simplest_between
+from pbverify.inequalities.forms import Form
 from pbverify.inequalities.polynomials import real_roots
 
-Region = tuple[Expr, ...]  # the open set where each of these is defined and positive
+Region = tuple[Form, ...]  # the open set where each of these is defined and positive
 Values = Mapping[str, fmpq]
 
 _PLAIN = [fmpq(n, d) for n, d in [(0, 1), (1, 1), (-1, 1), (1, 2), (2, 1), (3, 5), (3, 1), (-2, 1)]]
@@ -85,6 +86,6 @@ def _range(
         elif p.degree() <= 8:
             try:
                 marks += [low for low, _ in real_roots([p])] * 3
-            except Intractable:
+            except Stalled:
                 continue
     return max(lows, default=None), min(highs, default=None), marks

@@ -4,15 +4,15 @@ from collections.abc import Iterable
 
 from flint import fmpq_poly
 
-from pbverify.inequalities.algebra import ONE, ZERO, Atom, Expr, applied, of
 from pbverify.inequalities.balls import constant_sign
-from pbverify.inequalities.functions import Signs, exp, log, root
+from pbverify.inequalities.forms import ONE, ZERO, Atom, Form, applied, of
+from pbverify.inequalities.functions import SignOf, exp, log, root
 from pbverify.inequalities.polynomials import real_roots
 
-Graph = tuple[str, Expr]  # the points where a variable equals an expression in the others
+Graph = tuple[str, Form]  # the points where a variable equals an expression in the others
 
 
-def threshold(f: Expr, name: str, sign: Signs) -> tuple[int, Expr] | None:
+def threshold(f: Form, name: str, sign: SignOf) -> tuple[int, Form] | None:
     """(s, e) with e free of the variable x, such that `f` has the sign of s*(x - e)."""
     if not f.bottom.is_one():
         below = sign(f.denominator)
@@ -55,7 +55,7 @@ def threshold(f: Expr, name: str, sign: Signs) -> tuple[int, Expr] | None:
     return threshold((atom.arg - inner) * slope, name, sign)
 
 
-def without_logarithms(f: Expr) -> Expr | None:
+def without_logarithms(f: Form) -> Form | None:
     """For a sum of logarithms, a product minus 1, which has its sign and fewer functions."""
     if f.top.total_degree() > 1 or any(a.kind != "log" for a in f.atoms if a.variables):
         return None
@@ -63,7 +63,7 @@ def without_logarithms(f: Expr) -> Expr | None:
     return gap if gap.size[0] < f.size[0] else None
 
 
-def zeros(f: Expr, prefer: str | None = None) -> list[Graph] | None:
+def zeros(f: Form, prefer: str | None = None) -> list[Graph] | None:
     """Graphs that hold every point where `f` is defined and 0, or None if none are found.
 
     A graph counts only where its expression is defined, a root being allowed at 0.
@@ -82,7 +82,7 @@ def _union(parts: Iterable[list[Graph] | None]) -> list[Graph] | None:
     return graphs
 
 
-def _factor_zeros(f: Expr, prefer: str | None) -> list[Graph] | None:
+def _factor_zeros(f: Form, prefer: str | None) -> list[Graph] | None:
     if not f.variables:
         return [] if constant_sign(f) else None
     if f.atom and f.atom.kind in ("exp", "root"):
@@ -112,7 +112,7 @@ def _factor_zeros(f: Expr, prefer: str | None) -> list[Graph] | None:
     return None
 
 
-def solved_for(f: Expr, name: str) -> list[Graph] | None:
+def solved_for(f: Form, name: str) -> list[Graph] | None:
     """The zeros of a polynomial in which only one atom depends on the variable."""
     (atom,) = f.depending_on(name)
     parts = f.coefficients(atom)
@@ -136,7 +136,7 @@ def solved_for(f: Expr, name: str) -> list[Graph] | None:
     return _union([*inner, zeros(a), zeros(radicand)])
 
 
-def _inverse(atom: Atom, level: Expr) -> Expr:
+def _inverse(atom: Atom, level: Form) -> Form:
     if atom.kind == "exp":
         return applied("log", level) * atom.index
     return exp(level) if atom.kind == "log" else level**atom.index

@@ -4,8 +4,8 @@ import pytest
 from flint import fmpq
 
 from pbverify.inequalities import boxes, changes, decision, estimates, monotone
-from pbverify.inequalities.algebra import ONE, ZERO, applied, variable
 from pbverify.inequalities.balls import Point
+from pbverify.inequalities.forms import ONE, ZERO, applied, variable
 from pbverify.inequalities.functions import exp
 from pbverify.inequalities.limits import limit
 from pbverify.inequalities.prover import Prover
@@ -109,10 +109,10 @@ def test_a_bound_counts_only_where_it_is_defined(prover):
         (changes.fewer_variables, X - Y - Y * (applied("log", X) - applied("log", Y)), 3, 3),
     ],
 )
-def test_a_point_of_equality_lies_on_a_wall(prover, step, f, x, y):
+def test_a_point_of_equality_lies_on_a_boundary(prover, step, f, x, y):
     point = Point({"x": fmpq(x), "y": fmpq(y)})
     assert point(f).contains(0)
-    assert any(point(wall).contains(0) for wall in step(prover, f, (X, Y), 4).walls)
+    assert any(point(boundary).contains(0) for boundary in step(prover, f, (X, Y), 4).boundaries)
 
 
 def test_what_is_left_after_cancelling_counts_in_a_limit(prover):

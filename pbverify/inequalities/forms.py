@@ -1,4 +1,4 @@
-"""Exact expressions: ratios of polynomials over the rationals in variables and function values.
+"""Exact expressions: a `Ratio` whose variables stand for names and for values of functions.
 
 An expression is *defined* where its denominator is not zero and the argument of each logarithm
 and root is positive. That set is open, and the expression is analytic on it. Arithmetic may
@@ -8,33 +8,32 @@ be the same function, so only `== ZERO` carries meaning, never `!= ZERO`.
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cache, cached_property, lru_cache, reduce
+from functools import cached_property, lru_cache, reduce
 from math import gcd, lcm
 from operator import add, mul
 
-from flint import fmpq, fmpq_mpoly, fmpq_mpoly_ctx
+from flint import fmpq
 
-MAX_DEGREE = 1200
-MAX_TERM_PAIRS = 400_000  # in one product
+from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ratio import Polynomial, Ratio, Sizes, ring_of
+
+# The search can be stopped from outside, so it may risk larger polynomials than a derivation.
+SIZES = Sizes(terms=100_000, degree=2400, bits=1_000_000, products=400_000)
 MAX_BITS = 200_000  # of a power's coefficients
-
-
-class Intractable(Exception):
-    """A step that is too large, or outside what the prover can do. Nothing follows from it."""
 
 
 @dataclass(frozen=True, order=True)
 class Atom:
     """A variable, pi, or a function's value. Outer functions sort before inner ones.
 
-    `kind` is "variable", "pi", "log", "atan", "sin", "cos", "exp" or "root". The last two stand
-    for exp(arg)^(1/index) and arg^(1/index).
+    `kind` is "variable", "pi", "root", or a row of the function table that has no definition in
+    terms of others. "exp" and "root" stand for exp(arg)^(1/index) and arg^(1/index).
     """
 
     rank: int
     text: str
     kind: str = field(compare=False)
-    arg: "Expr" = field(compare=False)
+    arg: "Form" = field(compare=False)
     index: int = field(compare=False, default=1)
 
     def __hash__(self) -> int:
@@ -45,48 +44,47 @@ class Atom:
         return frozenset([self.text]) if self.kind == "variable" else self.arg.variables
 
 
-class Expr:
-    """`top / bottom` in lowest terms, where the i-th generator of both stands for `atoms[i]`."""
+class Form:
+    """A `Ratio` whose i-th variable stands for `atoms[i]`. Build one with `form`."""
 
-    def __init__(self, atoms: tuple[Atom, ...], top: fmpq_mpoly, bottom: fmpq_mpoly) -> None:
-        self.atoms, self.top, self.bottom = atoms, top, bottom
-        self._coefficients: dict[Atom, dict[int, Expr]] = {}
+    def __init__(self, atoms: tuple[Atom, ...], ratio: Ratio) -> None:
+        self.atoms, self.ratio = atoms, ratio
+        self.top, self.bottom = ratio.top, ratio.bottom
+        self._coefficients: dict[Atom, dict[int, Form]] = {}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Expr) and self.text == other.text
+        return isinstance(other, Form) and self.text == other.text
 
     def __hash__(self) -> int:
         return hash(self.text)
 
-    def __add__(self, other: "Expr | int") -> "Expr":
-        atoms, a, b, c, d = _aligned(self, other)
-        if b == d:
-            return ratio(atoms, a + c, b)
-        return ratio(atoms, _times(a, d) + _times(c, b), _times(b, d))
+    def __add__(self, other: "Form | int") -> "Form":
+        atoms, a, b = _aligned(self, other)
+        return form(atoms, a + b)
 
-    def __mul__(self, other: "Expr | int") -> "Expr":
-        if scale := (other if isinstance(other, int) else other.rational):
-            return self if scale == 1 else Expr(self.atoms, self.top * scale, self.bottom)
-        atoms, a, b, c, d = _aligned(self, other)
-        return ratio(atoms, _times(a, c), _times(b, d))
+    def __mul__(self, other: "Form | int") -> "Form":
+        if scale := (other if isinstance(other, int) else other.ratio.constant):
+            return self if scale == 1 else Form(self.atoms, self.ratio * scale)
+        atoms, a, b = _aligned(self, other)
+        return form(atoms, a * b)
 
-    def __truediv__(self, other: "Expr | int") -> "Expr":
-        atoms, a, b, c, d = _aligned(self, other)
-        return ratio(atoms, _times(a, d), _times(b, c))
+    def __truediv__(self, other: "Form | int") -> "Form":
+        atoms, a, b = _aligned(self, other)
+        return form(atoms, a / b)
 
-    def __neg__(self) -> "Expr":
+    def __neg__(self) -> "Form":
         return self * -1
 
-    def __sub__(self, other: "Expr | int") -> "Expr":
+    def __sub__(self, other: "Form | int") -> "Form":
         return self + -other
 
-    def __pow__(self, n: int) -> "Expr":
+    def __pow__(self, n: int) -> "Form":
         if n < 0:
             return ONE / self**-n
         if n <= 1:
             return self if n else ONE
         if n * max(c.height_bits() for c in [*self.top.coeffs(), fmpq(1)]) > MAX_BITS:
-            raise Intractable("a power is too large to expand")
+            raise Stalled("a power is too large to expand")
         half = self ** (n // 2)
         return half * half * self if n % 2 else half * half
 
@@ -121,15 +119,15 @@ class Expr:
     def atom(self) -> Atom | None:
         """The atom that this expression is, if it is one."""
         alone = len(self.atoms) == 1 and self.bottom.is_one()
-        return self.atoms[0] if alone and self.top == ring(1).gen(0) else None
+        return self.atoms[0] if alone and self.top == ring_of(1).gen(0) else None
 
     @cached_property
-    def numerator(self) -> "Expr":
-        return self if self.bottom.is_one() else polynomial(self.atoms, self.top)
+    def numerator(self) -> "Form":
+        return self if self.bottom.is_one() else form(self.atoms, self.ratio.numerator)
 
     @cached_property
-    def denominator(self) -> "Expr":
-        return polynomial(self.atoms, self.bottom)
+    def denominator(self) -> "Form":
+        return form(self.atoms, self.ratio.denominator)
 
     @cached_property
     def monomials(self) -> list[tuple[fmpq, list[tuple[Atom, int]]]]:
@@ -140,21 +138,27 @@ class Expr:
         ]
 
     @cached_property
-    def factors(self) -> tuple[fmpq, list[tuple["Expr", int]]]:
+    def factors(self) -> tuple[fmpq, list[tuple["Form", int]]]:
         """A number and powers of polynomials whose product is this expression."""
         return _factors(self)
 
-    def coefficients(self, atom: Atom) -> dict[int, "Expr"]:
+    def coefficients(self, atom: Atom) -> dict[int, "Form"]:
         """The numerator as a polynomial in one of `atoms`: its non-zero coefficients by power."""
         if atom not in self._coefficients:
-            parts = coefficients(self.top, self.atoms.index(atom))
-            self._coefficients[atom] = {n: polynomial(self.atoms, parts[n]) for n in sorted(parts)}
+            parts = self.ratio.by_powers(self.atoms.index(atom))
+            self._coefficients[atom] = {n: form(self.atoms, part) for n, part in parts.items()}
         return self._coefficients[atom]
+
+    def over(self, atoms: tuple[Atom, ...]) -> Ratio:
+        """The ratio with its variables numbered as in `atoms`, which holds all that it uses."""
+        if atoms == self.atoms:
+            return self.ratio
+        return self.ratio.renumbered(dict(enumerate(map(atoms.index, self.atoms))), len(atoms))
 
     def depending_on(self, name: str) -> list[Atom]:
         return [atom for atom in self.atoms if name in atom.variables]
 
-    def replaced(self, image: Callable[[Atom], "Expr"]) -> "Expr":
+    def replaced(self, image: Callable[[Atom], "Form"]) -> "Form":
         """The numerator with each atom replaced by its image."""
         images = {atom: image(atom) for atom in self.atoms}
         return total(
@@ -164,30 +168,25 @@ class Expr:
 
 
 @lru_cache(maxsize=4096)
-def _factors(f: Expr) -> tuple[fmpq, list[tuple[Expr, int]]]:
+def _factors(f: Form) -> tuple[fmpq, list[tuple[Form, int]]]:
     (a, above), (b, below) = f.top.factor(), f.bottom.factor()
     powers = [*above, *((p, -n) for p, n in below)]
     return a / b, [(polynomial(f.atoms, p), int(n)) for p, n in powers]
 
 
-@cache
-def ring(size: int) -> fmpq_mpoly_ctx:
-    return fmpq_mpoly_ctx.get(("g", size), "lex")
-
-
-def number(value: fmpq | int) -> Expr:
-    return Expr((), ring(0).constant(value), ring(0).constant(1))
+def number(value: fmpq | int) -> Form:
+    return Form((), Ratio(ring_of(0).constant(value), ring_of(0).constant(1)))
 
 
 ZERO, ONE = number(0), number(1)
 
 
 @lru_cache(maxsize=4096)
-def of(atom: Atom) -> Expr:
-    return Expr((atom,), ring(1).gen(0), ring(1).constant(1))
+def of(atom: Atom) -> Form:
+    return Form((atom,), Ratio.variable(0).renumbered({0: 0}, 1))
 
 
-def variable(name: str) -> Expr:
+def variable(name: str) -> Form:
     return of(Atom(0, name, "variable", ZERO))
 
 
@@ -195,7 +194,7 @@ PI = of(Atom(1, "pi", "pi", ZERO))
 
 
 @lru_cache(maxsize=4096)
-def applied(kind: str, arg: Expr, index: int = 1) -> Expr:
+def applied(kind: str, arg: Form, index: int = 1) -> Form:
     """A function's value as a new atom, with no rewriting."""
     if kind == "root" and index == 1:
         return arg
@@ -204,58 +203,35 @@ def applied(kind: str, arg: Expr, index: int = 1) -> Expr:
     return of(Atom(rank, text if index == 1 else f"{text}^(1/{index})", kind, arg, index))
 
 
-def total(terms: Iterable[Expr]) -> Expr:
+def total(terms: Iterable[Form]) -> Form:
     return reduce(add, list(terms) or [ZERO])
 
 
-def product(factors: Iterable[Expr]) -> Expr:
+def product(factors: Iterable[Form]) -> Form:
     return reduce(mul, list(factors) or [ONE])
 
 
-def coefficients(p: fmpq_mpoly, position: int) -> dict[int, fmpq_mpoly]:
-    grouped: dict[int, dict[tuple[int, ...], fmpq]] = {}
-    for powers, c in p.terms():
-        rest = (*powers[:position], 0, *powers[position + 1 :])
-        grouped.setdefault(int(powers[position]), {})[rest] = c
-    return {n: p.context().from_dict(terms) for n, terms in grouped.items()}
+def polynomial(atoms: tuple[Atom, ...], p: Polynomial) -> Form:
+    return form(atoms, Ratio(p, p.context().constant(1)))
 
 
-def embedded(p: fmpq_mpoly, old: tuple[Atom, ...], new: tuple[Atom, ...]) -> fmpq_mpoly:
-    """A polynomial in the atoms `old` as one in `new`, which holds all that it uses."""
-    if old == new:
-        return p
-    if p.is_constant():
-        return ring(len(new)).constant(p.leading_coefficient())
-    places = {i: new.index(atom) for i, atom in enumerate(old) if atom in new}
-    return p.project_to_context(ring(len(new)), mapping=places)
+def form(atoms: tuple[Atom, ...], ratio: Ratio) -> Form:
+    """The normal form: unused atoms are dropped, and relations such as sqrt(x)^2 = x applied."""
+    degrees = map(max, ratio.top.degrees(), ratio.bottom.degrees())
+    used = {i: degree for i, degree in enumerate(degrees) if degree > 0}
+    if len(used) < ratio.top.context().nvars():
+        ratio = ratio.renumbered({old: new for new, old in enumerate(used)}, len(used))
+    result = Form(tuple(atoms[i] for i in used), ratio)
+    has_functions = used and result.atoms[0].rank < 0
+    return _reduced(result, list(used.values())) if has_functions else result
 
 
-def polynomial(atoms: tuple[Atom, ...], p: fmpq_mpoly) -> Expr:
-    return ratio(atoms, p, p.context().constant(1))
-
-
-def ratio(atoms: tuple[Atom, ...], top: fmpq_mpoly, bottom: fmpq_mpoly) -> Expr:
-    if bottom.is_zero():
-        raise Intractable("a denominator vanishes")
-    if not bottom.is_one():
-        common = top.gcd(bottom)
-        common *= bottom.leading_coefficient() / common.leading_coefficient()
-        top, bottom = top / common, bottom / common
-    degrees = [max(pair) for pair in zip(top.degrees(), bottom.degrees(), strict=True)]
-    if any(degree > MAX_DEGREE for degree in degrees):
-        raise Intractable("a polynomial's degree is too high")
-    used = {atom: degree for atom, degree in zip(atoms, degrees, strict=True) if degree > 0}
-    kept = tuple(used)
-    result = Expr(kept, embedded(top, atoms, kept), embedded(bottom, atoms, kept))
-    return _reduced(result, used) if kept and kept[0].rank < 0 else result
-
-
-def _reduced(f: Expr, degrees: dict[Atom, int]) -> Expr:
+def _reduced(f: Form, degrees: list[int]) -> Form:
     """`f` rewritten by the algebraic relations among its atoms."""
     for position, atom in enumerate(f.atoms):
-        if atom.kind == "cos" and degrees[atom] >= 2:
+        if atom.kind == "cos" and degrees[position] >= 2:
             return _with_power(f, position, 2, ONE - applied("sin", atom.arg) ** 2)
-        if atom.kind == "root" and degrees[atom] >= atom.index:
+        if atom.kind == "root" and degrees[position] >= atom.index:
             return _with_power(f, position, atom.index, atom.arg)
         if atom.index == 1:
             continue
@@ -268,47 +244,42 @@ def _reduced(f: Expr, degrees: dict[Atom, int]) -> Expr:
     return f
 
 
-def _with_power(f: Expr, position: int, n: int, value: Expr) -> Expr:
+def _with_power(f: Form, position: int, n: int, value: Form) -> Form:
     """`f` with the n-th power of an atom replaced by its value."""
+    power = of(f.atoms[position])
     top, bottom = (
         total(
-            polynomial(f.atoms, c * p.context().gen(position) ** (k % n)) * value ** (k // n)
-            for k, c in coefficients(p, position).items()
+            form(f.atoms, c) * power ** (k % n) * value ** (k // n)
+            for k, c in part.by_powers(position).items()
         )
-        for p in (f.top, f.bottom)
+        for part in (f.ratio.numerator, f.ratio.denominator)
     )
     return top / bottom
 
 
-def _with_common_index(f: Expr, family: list[Atom]) -> Expr:
+def _with_common_index(f: Form, family: list[Atom]) -> Form:
     """`f` with several roots of one quantity written as powers of a single root."""
     index = lcm(*(atom.index for atom in family))
     (base,) = applied(family[0].kind, family[0].arg, index).atoms
     atoms = tuple(sorted({*f.atoms, base} - (set(family) - {base})))
-    generator = dict(zip(atoms, ring(len(atoms)).gens(), strict=True))
+    ring = ring_of(len(atoms))
+    generator = dict(zip(atoms, ring.gens(), strict=True))
     images = [
         generator[base] ** (index // atom.index) if atom in family else generator[atom]
         for atom in f.atoms
     ]
-    return ratio(atoms, *(p.compose(*images, ctx=ring(len(atoms))) for p in (f.top, f.bottom)))
+    return form(atoms, Ratio(*(p.compose(*images, ctx=ring) for p in (f.top, f.bottom))))
 
 
-def _aligned(
-    f: Expr, other: Expr | int
-) -> tuple[tuple[Atom, ...], fmpq_mpoly, fmpq_mpoly, fmpq_mpoly, fmpq_mpoly]:
-    g = other if isinstance(other, Expr) else number(other)
+def _aligned(f: Form, other: Form | int) -> tuple[tuple[Atom, ...], Ratio, Ratio]:
+    g = other if isinstance(other, Form) else number(other)
+    if not f.atoms or not g.atoms:  # a number joins any ring
+        return f.atoms or g.atoms, f.ratio, g.ratio
     atoms = f.atoms if f.atoms == g.atoms else tuple(sorted({*f.atoms, *g.atoms}))
-    a, b, c, d = (embedded(p, h.atoms, atoms) for h in (f, g) for p in (h.top, h.bottom))
-    return atoms, a, b, c, d
+    return atoms, f.over(atoms), g.over(atoms)
 
 
-def _times(p: fmpq_mpoly, q: fmpq_mpoly) -> fmpq_mpoly:
-    if len(p) * len(q) > MAX_TERM_PAIRS:
-        raise Intractable("a product is too large to expand")
-    return p * q
-
-
-def _show(atoms: tuple[Atom, ...], p: fmpq_mpoly) -> str:
+def _show(atoms: tuple[Atom, ...], p: Polynomial) -> str:
     terms = []
     for powers, c in p.terms():
         parts = [
