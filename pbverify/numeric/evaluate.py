@@ -2,13 +2,15 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from pbverify.rules.expr import COMPARISONS, Expr, Kind, fold
+from pbverify.rules.expr import COMPARISONS, Expr, Kind, fold, nodes
+from pbverify.rules.functions import FUNCTIONS
 
 State = dict[str, Array]
 Hyper = Mapping[str, Any]
@@ -19,12 +21,26 @@ _COLUMNS_AT_ONCE = 128
 _SHORT_ROW = 16
 _LARGEST_INTERMEDIATE = 2**21  # numbers, over all the columns that are taken at once
 
-_SINGULAR = ("sqrt", "log", "exp", "/", "^")  # can give a NaN or an infinity, or such a derivative
+_SOLVE_RESIDUAL = 1e-8  # relative; a solve that leaves more has failed
+_SOLVE_SWEEPS = 100  # times the dimension
+
+# Operations that run the user's code, of which nothing is known but its values.
+OPAQUE = ("objective", "grad", "function", "potential", "potential_grad")
+# Among the names, a function (expression, its value) -> the point at which such code is run.
+JITTER = "jitter()"
+
+_SINGULAR = {*FUNCTIONS, "/", "^"} - {"floor"}  # may give NaN or infinity, or such a derivative
+_HARMLESS = 0.5  # an argument at which none of them does
 
 
 def smoothness_key(matrix: str | None) -> str:
     """The name under which the value of `smoothness(matrix)` is given."""
     return f"smoothness({matrix or ''})"
+
+
+def largest(values: Array) -> Array:
+    """The maximum, or NaN if there is one. `jnp.max` drops a NaN from a long array on a CPU."""
+    return jnp.where(jnp.any(jnp.isnan(values)), jnp.nan, jnp.max(values))
 
 
 def map_columns(function: Operator, matrix: Array) -> Array:
@@ -66,7 +82,22 @@ def _sqrt(x: Array) -> Array:
     return jnp.where(x == 0, 0.0, jnp.sqrt(jnp.where(x == 0, 1.0, x)))
 
 
+@jax.custom_jvp
+def _tanh(x: Array) -> Array:
+    """JAX's own derivative is 1 - tanh(x)^2, which cancels for large x."""
+    return jnp.tanh(x)
+
+
+@jax.custom_jvp
+def _sigmoid(x: Array) -> Array:
+    return jax.nn.sigmoid(x)
+
+
+_tanh.defjvps(lambda change, _, x: change * (4 * _sigmoid(2 * x) * _sigmoid(-2 * x)))
+_sigmoid.defjvps(lambda change, value, x: change * (value * _sigmoid(-x)))
+
 _OPERATIONS: dict[str, Callable[..., Array]] = {
+    **{op: partial(function.evaluate, "jax") for op, function in FUNCTIONS.items()},
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -74,11 +105,8 @@ _OPERATIONS: dict[str, Callable[..., Array]] = {
     "^": _power,
     "neg": operator.neg,
     "sqrt": _sqrt,
-    "exp": jnp.exp,
-    "log": jnp.log,
-    "tanh": jnp.tanh,
-    "abs": jnp.abs,
-    "sign": jnp.sign,
+    "tanh": _tanh,
+    "sigmoid": _sigmoid,
     # Selecting, unlike jnp.minimum, keeps the loser's derivative out of the result.
     "min": lambda a, b: jnp.where((a < b) | jnp.isnan(a), a, b),
     "max": lambda a, b: jnp.where((a > b) | jnp.isnan(a), a, b),
@@ -92,44 +120,76 @@ _OPERATIONS: dict[str, Callable[..., Array]] = {
 class Evaluator:
     """Expressions at one point. What they share, such as a gradient, is computed once.
 
-    `names` holds the state, the hyperparameters and the clock; `after` holds what `next` means.
+    `names` holds the state, the hyperparameters and the clock, and whatever the rule declares: an
+    array for a vector or a noise, an array or a linear map for a matrix, and a JAX function for a
+    function or a potential. `after` holds what `next` means, and `known` any values to take over.
     """
 
     def __init__(
-        self, objective: Objective, dimension: int, names: Hyper, after: Hyper | None = None
+        self,
+        objective: Objective,
+        dimension: int,
+        names: Hyper,
+        after: Hyper | None = None,
+        known: Mapping[Expr, Any] | None = None,
     ) -> None:
         self.objective, self.dimension = objective, dimension
-        self._names, self._after = {**names, "d": dimension}, after or {}
-        self._known: dict[Expr, Any] = {}
+        self.names, self.after = {**names, "d": dimension}, after or {}
+        self._known = dict(known or {})
 
     def __call__(self, expr: Expr) -> Array:
         return self._dense(fold(expr, self._combine, self._known))
+
+    def copy(self) -> "Evaluator":
+        """For use inside a branch of `lax.cond`, whose values must not outlive it."""
+        return Evaluator(self.objective, self.dimension, self.names, self.after, self._known)
 
     def operator(self, expr: Expr) -> Operator:
         """Multiplication by a matrix, which is formed only if it has to be."""
         matrix = fold(expr, self._combine, self._known)
         return lambda vector: _apply(matrix, vector)
 
+    def point(self, argument: Expr) -> Array:
+        """An argument of the user's code, as that code is given it."""
+        value = self(argument)
+        return self.names[JITTER](argument, value) if JITTER in self.names else value
+
+    def code(self, expr: Expr) -> Callable[..., Array]:
+        """The function behind an `OPAQUE` operation, or behind a Jacobian or a Hessian."""
+        if expr.op in ("function", "jac"):
+            return self.names[expr.value[0] if expr.op == "jac" else expr.value]
+        scalar = self.names[expr.value] if expr.value else self.objective
+        return scalar if expr.kind is Kind.SCALAR else jax.grad(scalar)
+
     def _combine(self, expr: Expr, args: list[Any]) -> Any:
         """A matrix that can be applied without being formed stays a function until it is needed."""
+        if expr.op in OPAQUE:
+            return self.code(expr)(*map(self.point, expr.args))
         match expr.op:
             case "number":
                 return jnp.asarray(float(expr.value))
+            case "pi":
+                return jnp.asarray(jnp.pi)
             case "-inf":
                 return jnp.asarray(-jnp.inf)
             case "name":
-                value = self._names[expr.value]
+                value = self.names[expr.value]
                 return value if callable(value) else jnp.asarray(value, float)
             case "next":
-                return self._after[expr.value]
+                return self.after[expr.value]
             case "smoothness":
-                return self._names[smoothness_key(expr.value)]
+                return self.names[smoothness_key(expr.value)]
             case "fill":
                 return jnp.full(self.dimension, args[0])
-            case "grad":
-                return jax.grad(self.objective)(args[0])
-            case "hess":
-                return jax.linearize(jax.grad(self.objective), args[0])[1]
+            case "floor" if expr.args[0].op == "/":  # XLA would make 49/49 into 49*(1/49) < 1
+                return jnp.floor_divide(*jax.lax.stop_gradient(list(map(self, expr.args[0].args))))
+            case "hess" | "potential_hess":
+                return jax.linearize(self.code(expr), self.point(expr.args[0]))[1]
+            case "jac":
+                return _partial(self.code(expr), list(map(self.point, expr.args)), expr.value[1])
+            case "third":
+                code, point = self.code(expr), self.point(expr.args[0])
+                return jax.linearize(lambda x: jax.jvp(code, (x,), (args[1],))[1], point)[1]
             case "@" if expr.kind is Kind.VECTOR:
                 return _apply(*args)
             case "transpose":
@@ -146,21 +206,21 @@ class Evaluator:
                 return jnp.where(jnp.isnan(args[0]), jnp.nan, value)
         if expr.kind is Kind.MATRIX and expr.op != "inv":
             return lambda vector: _apply_compound(expr, args, vector)
-        return _operate(expr, [self._dense(arg) for arg in args])
+        return operate(expr, [self._dense(arg) for arg in args])
 
     def _where(self, selected: Array, branch: Expr) -> Array:
         """A branch, with harmless arguments where it is not selected: 0 * NaN would be NaN."""
 
         def combine(expr: Expr, args: list[Any]) -> Any:
-            unchanged = all(a is self._known[e] for a, e in zip(args, expr.args, strict=True))
-            if expr.kind is Kind.MATRIX or expr.op in ("sum", "grad", "@", "where"):
-                return self._known[expr]
             if expr.op in _SINGULAR:
                 mask = selected if expr.kind is Kind.VECTOR else jnp.any(selected)
-                return _operate(expr, [jnp.where(mask, arg, 1.0) for arg in args])
+                return operate(expr, [jnp.where(mask, arg, _HARMLESS) for arg in args])
+            unchanged = all(a is self._known[e] for a, e in zip(args, expr.args, strict=True))
             return self._known[expr] if unchanged else self._combine(expr, args)
 
-        return fold(branch, combine)
+        whole = (*OPAQUE, "sum", "@", "where")  # these mix entries, or have their own selection
+        kept = (part for part in nodes(branch) if part.kind is Kind.MATRIX or part.op in whole)
+        return fold(branch, combine, {part: self._known.get(part) for part in kept})
 
     def _dense(self, value: Any) -> Array:
         return map_columns(value, jnp.eye(self.dimension)) if callable(value) else value
@@ -168,6 +228,11 @@ class Evaluator:
 
 def _apply(matrix: Any, vector: Array) -> Array:
     return matrix(vector) if callable(matrix) else matrix @ vector
+
+
+def _partial(function: Callable[..., Array], args: list[Array], index: int) -> Operator:
+    """The derivative by one argument."""
+    return jax.linearize(lambda x: function(*args[:index], x, *args[index + 1 :]), args[index])[1]
 
 
 def _apply_compound(expr: Expr, args: list[Any], vector: Array) -> Array:
@@ -181,10 +246,11 @@ def _apply_compound(expr: Expr, args: list[Any], vector: Array) -> Array:
         case "@":
             return _apply(args[0], _apply(args[1], vector))
     parts = zip(expr.args, args, strict=True)
-    return _operate(expr, [_apply(a, vector) if e.kind is Kind.MATRIX else a for e, a in parts])
+    return operate(expr, [_apply(a, vector) if e.kind is Kind.MATRIX else a for e, a in parts])
 
 
-def _operate(expr: Expr, args: list[Array]) -> Array:
+def operate(expr: Expr, args: list[Array]) -> Array:
+    """The expression's own operation, on these values of its arguments."""
     if expr.op in COMPARISONS:
         # A comparison with an undefined side is undefined, not false.
         undefined = jnp.isnan(args[0]) | jnp.isnan(args[1])
@@ -195,4 +261,9 @@ def _operate(expr: Expr, args: list[Array]) -> Array:
 
 
 def _solve(matrix: Operator, vector: Array) -> Array:
-    return jax.scipy.sparse.linalg.cg(matrix, vector, tol=1e-15)[0]
+    """NaN unless it is solved: `cg` does not say when it gives up."""
+    unit = jnp.ldexp(1.0, jnp.frexp(largest(abs(vector)))[1])  # or tiny entries' squares vanish
+    target, most = vector / unit, _SOLVE_SWEEPS * vector.size
+    solution = jax.scipy.sparse.linalg.cg(matrix, target, tol=1e-15, maxiter=most)[0]
+    solved = jnp.linalg.norm(matrix(solution) - target) <= _SOLVE_RESIDUAL * jnp.linalg.norm(target)
+    return jnp.where(solved, solution * unit, jnp.nan)

@@ -12,7 +12,7 @@ from jax.flatten_util import ravel_pytree
 
 from pbverify.numeric import flow
 from pbverify.numeric.evaluate import State, map_columns, smoothness_key
-from pbverify.rules.expr import Expr, Kind, nodes
+from pbverify.rules.expr import Expr, Kind, name, nodes
 from pbverify.rules.rule import Rule
 
 _SINGULAR = 1e-10  # below this, rounding cannot tell a direction from one that has collapsed
@@ -128,6 +128,7 @@ def injective_steps(
     smoothness = table[smoothness_key(metric)]
     parts = {part: rule.reads_state(part) for part in nodes(*rule.updates.values())}
     constant = {part: _Slope(0.0, 0.0) for part, varies in parts.items() if not varies}
+    constant |= {name(v, Kind.VECTOR): _Slope(0.0, 0.0) for v in (*rule.vectors, *rule.noises)}
     slopes = {v: _Slope(float(v == rule.weights), 0.0) for v in rule.state}
     for k, bound in enumerate(smoothness.tolist()):
         known = constant | {rule.before(v): slope for v, slope in slopes.items()}
@@ -169,7 +170,7 @@ def _slope(
             return _Slope(a.linear / c, a.lipschitz / abs(c))
         case "grad", [a], _ if metric is None:
             return _Slope(0.0, bound * a.total)
-        case "@", _, _ if part.args[0].value == metric and part.args[1].op == "grad":
+        case "@", _, _ if metric and part.args[0].value == metric and part.args[1].op == "grad":
             return _Slope(0.0, bound * known[part.args[1].args[0]].total)
         case "tanh" | "abs" | "min" | "max", _, _ if metric is None:
             return _Slope(0.0, sum(a.total for a in args))

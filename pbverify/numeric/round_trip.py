@@ -6,7 +6,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from pbverify.numeric import anderson, narrow, rest
-from pbverify.numeric.evaluate import Evaluator, Hyper, Objective, State
+from pbverify.numeric.evaluate import Evaluator, Hyper, Objective, State, largest
 from pbverify.numeric.step import dimension_of
 from pbverify.rules.expr import Expr, next_value, nodes, substitute
 from pbverify.rules.rule import Rule
@@ -28,7 +28,7 @@ def round_trip_error(
     found = undo(rule, objective, after, names, widths)
     scales = _scales(after, widths)
     errors = {v: abs(found[v] - before[v]) / (scales[v] + abs(before[v])) for v in after}
-    return jnp.max(ravel_pytree(errors)[0])
+    return largest(ravel_pytree(errors)[0])
 
 
 def undo(
@@ -52,7 +52,7 @@ def undo(
         value = Evaluator(objective, dimension_of(rule, after), {**names, **state}, after)
         return (ravel_pytree({v: value(e) for v, e in equations.items()})[0] - guess) / units
 
-    scaled, _ = anderson.solve(residual, guess / units, lambda _, r: jnp.max(abs(r) / allowed))
+    scaled, _ = anderson.solve(residual, guess / units, lambda _, r: largest(abs(r) / allowed))
     return unravel(scaled * units)
 
 
@@ -61,7 +61,7 @@ def is_descent(rule: Rule) -> bool:
     if len(rule.state) > 1 or rule.implicit or rule.flow or not rest.is_linear(rule):
         return False
     ((variable, update),) = rule.updates.items()
-    return all(
+    return not (rule.vectors or rule.noises) and all(
         part.op not in ("sum", "@") and (part.op != "grad" or part.args[0] is rule.before(variable))
         for part in nodes(update)
     )

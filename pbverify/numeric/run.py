@@ -19,6 +19,7 @@ from jax.flatten_util import ravel_pytree
 from pbverify.numeric import dither, flow, narrow, rest, round_trip, volume
 from pbverify.numeric.batches import Batch, Batches
 from pbverify.numeric.evaluate import Evaluator, Hyper, Objective, State, smoothness_key
+from pbverify.numeric.probes import draw_probe
 from pbverify.numeric.step import compile_step, dimension_of, evaluator_at
 from pbverify.numeric.terms import split_terms
 from pbverify.rules.expr import Expr
@@ -133,7 +134,7 @@ def advance(
     program: Program, carry: Carry, inputs: Hyper, context: Context, pattern: State
 ) -> Carry:
     rule, state, basis = program.rule, carry.state, carry.basis
-    here = _Step(program, inputs, context, jax.random.fold_in(context.key, carry.k))
+    here = _Step(program, inputs, context, carry.k, dimension_of(rule, state))
     if program.route is None:
         after, charges = here.move(state), {"volume": jnp.zeros(())}
     elif basis is not None:
@@ -176,9 +177,15 @@ def advance(
 class _Step:
     """One step's batch and inputs, and the ways to take it."""
 
-    def __init__(self, program: Program, inputs: Hyper, context: Context, key: Array) -> None:
+    def __init__(
+        self, program: Program, inputs: Hyper, context: Context, k: Array, size: int
+    ) -> None:
+        key = jax.random.fold_in(context.key, k)
         self.program, self.rule, self.roots, self.key = program, program.rule, context.roots, key
         self.names = {**inputs, **context.matrices}
+        source = jax.random.fold_in(jax.random.fold_in(context.key, 2**32 - 2), k)
+        for index, noise in enumerate(self.rule.noises):
+            self.names[noise] = draw_probe(jax.random.fold_in(source, index), size)
         self.clock = inputs[self.rule.clock]
         self.lengths, self.turn = context.lengths or {}, inputs.get(BATCH, 0)
         self.batch = context.data[self.turn]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pbverify.rules.expr import ONE, ZERO, Expr, Kind, fold, nodes
 
 _MAX_PRODUCTS = 64
+_DENSE = ("hess", "third", "jac", "potential_hess", "logdet", "trace")
 
 _Product = tuple[Expr, tuple[Expr, ...]]  # a scalar coefficient and matrix factors, in order
 
@@ -41,9 +42,9 @@ class Terms:
 
 
 def needs_matrix(expr: Expr) -> bool:
-    """Whether evaluating `expr` takes a Hessian or a d x d array."""
+    """Whether evaluating `expr` takes a Hessian, a Jacobian or a d x d array."""
     return any(
-        part.op in ("hess", "logdet", "trace") or (part.op == "inv" and part.args[0].op != "name")
+        part.op in _DENSE or (part.op == "inv" and part.args[0].op != "name")
         for part in nodes(expr)
     )
 

@@ -3,9 +3,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from pbverify.numeric.evaluate import Evaluator
 from pbverify.numeric.formula import compile_formula
 from pbverify.numeric.step import compile_step
 from pbverify.numeric.terms import affine_form, split_terms
+from pbverify.rules.expr import Kind, name, node, number, remainder
 from pbverify.rules.parse import parse_formula, parse_rule
 
 GD = parse_rule("matrix P; h = h - eta*P @ grad(h); v = v + h")
@@ -84,3 +86,28 @@ def test_a_formula_splits_into_signed_determinants():
     terms = split_terms(parse_formula("d - (logdet(hess(h)) - logdet(I + hess(v)))", GD))
     assert [term.sign for term in terms.determinants] == [-1, 1]
     assert split_terms(parse_formula("eta*logdet(hess(h))", GD)) is None
+
+
+def test_the_users_code_and_its_derivatives():
+    h, v = np.array([0.3, -0.7]), np.array([1.5, 2.0])
+    x, y = name("h", Kind.VECTOR), name("v", Kind.VECTOR)
+    names = {"h": h, "v": v, "F": lambda a, b: a * b[::-1] ** 2, "K": lambda p: jnp.sum(p**3)}
+    value = Evaluator(lambda w: jnp.sum(w**4), 2, names)
+    expected = {
+        node("function", x, y, value="F"): h * v[::-1] ** 2,
+        node("jac", x, y, value=("F", 1)): np.diag(2 * h * v[::-1])[:, ::-1],
+        node("potential", y, value="K"): np.sum(v**3),
+        node("potential_grad", y, value="K"): 3 * v**2,
+        node("potential_hess", y, value="K"): np.diag(6 * v),
+        node("objective", x): np.sum(h**4),
+        node("inv", node("hess", x)) @ y: v / (12 * h**2),
+        node("third", x, y): np.diag(24 * h * v),
+    }
+    for expr, right in expected.items():
+        np.testing.assert_allclose(value(expr), right, rtol=1e-14)
+
+
+def test_a_remainder_is_zero_at_every_multiple():
+    left = remainder(name("k"), number(49))
+    found = jax.jit(lambda k: Evaluator(quadratic, 1, {"k": k})(left))(49.0 * np.arange(100))
+    assert not found.any()
