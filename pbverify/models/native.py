@@ -1,0 +1,95 @@
+"""A user's model in its own precision and framework, which only the staged start can allow.
+
+The certified loss is that of the weights rounded to the model's precision. Rounding does not
+depend on the data, so this is still a fixed function of the weights.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from pbverify.errors import InputError
+from pbverify.models.model import Batch, FlatModel, Model
+
+
+def native_model(model: Model) -> FlatModel:
+    """Its `losses` take NumPy arrays, and cannot be traced."""
+    if hasattr(model, "module"):
+        from pbverify.models.pytorch import FlatModule
+
+        return FlatModule(model)
+    return NativeModel(model)
+
+
+def in_precision(rows: Batch, precision: type) -> tuple[np.ndarray, np.ndarray]:
+    x, y = (
+        part.astype(precision, copy=False) if part.dtype.kind == "f" else part
+        for part in map(np.asarray, rows)
+    )
+    return x, y
+
+
+class NativeModel(FlatModel):
+    """In JAX. Where a user's loop does the training, the loss may be in plain NumPy."""
+
+    def check(self, batch: Batch) -> None:
+        if any("batch_stats" in name.split(".") for name in self.names):
+            raise InputError(
+                "params holds batch norm's running statistics, which training would learn outside "
+                "the weights. Freeze them: give only variables['params'], and apply the layers "
+                "with use_running_average=True and statistics that never saw these rows. Or use "
+                "LayerNorm or GroupNorm."
+            )
+        rows = in_precision((batch[0][:1], batch[1][:1]), self.precision)
+        if self.model.objective is None:
+            self._row_by_row(np.zeros(self.size), rows)
+            return
+        with self._own_precision():
+            key = jax.random.key(0) if self.takes_key else None
+            self._check_objective(self._declared, rows, key)
+            self._trace("loss", self.model.loss, self._declared, rows)
+
+    @cached_property
+    def losses(self) -> Callable[[Any, Batch], np.ndarray]:
+        compiled = jax.jit(lambda tensors, rows: self._losses(self.assemble(tensors), rows))
+
+        def losses(weights: Any, batch: Batch) -> np.ndarray:
+            weights, rows = np.asarray(weights), in_precision(batch, self.precision)
+            with self._own_precision():
+                if self.model.objective is None and not self._traces(rows):
+                    return self._row_by_row(weights, rows)
+                return np.asarray(compiled(self.typed(weights), rows), np.float64)
+
+        return losses
+
+    @property
+    def _declared(self) -> list[Any]:
+        return list(map(jax.ShapeDtypeStruct, self.shapes, self.dtypes))
+
+    def _own_precision(self) -> Any:
+        return jax.enable_x64(self.precision is np.float64)
+
+    def _traces(self, rows: Batch) -> bool:
+        try:
+            self._trace("loss", self.model.loss, self._declared, rows)
+        except InputError:
+            return False
+        return True
+
+    def _row_by_row(self, weights: np.ndarray, rows: Batch) -> np.ndarray:
+        """All that the loss is given is read-only, so that no row can affect the next."""
+        tensors, (x, y) = self.typed(weights), (part.view() for part in rows)
+        for array in (*tensors, x, y):
+            array.flags.writeable = False
+        params = self.assemble(tensors)
+        try:
+            values = (self.model.loss(params, *row) for row in zip(x, y, strict=True))
+            return np.array([np.asarray(value, np.float64).item() for value in values])
+        except Exception as error:  # the user's code can raise anything
+            raise InputError(
+                f"the model's loss must give one number for one example, with x of shape "
+                f"{x.shape[1:]} and y of shape {y.shape[1:]}: {error}"
+            ) from error
