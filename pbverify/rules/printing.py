@@ -88,7 +88,7 @@ def _smoothness_name(expr: Expr) -> str:
     return "L" if expr is smoothness() else f"L_{expr.value}"
 
 
-def _within(printed: Printed, least: int) -> str:
+def within(printed: Printed, least: int) -> str:
     text, binding = printed
     return text if binding >= least else f"({text})"
 
@@ -104,7 +104,7 @@ def _print_unknown(expr: Expr, args: list[str]) -> str:
 
 def _print(expr: Expr, done: Mapping[Expr, Printed]) -> Printed:
     def operand(index: int, least: int) -> str:
-        return _within(done[expr.args[index]], least)
+        return within(done[expr.args[index]], least)
 
     match expr.op:
         case "number":
@@ -125,7 +125,7 @@ def _print(expr: Expr, done: Mapping[Expr, Printed]) -> Printed:
             return f"{operand(0, ATOM)}^{operand(1, ATOM)}", POWER
         case "-" if (call := spelled_call(expr))[0] == "%" and all(a in done for a in call[1]):
             left, right = (done[arg] for arg in call[1])
-            return f"({_within(left, PRODUCT)} % {_within(right, POWER)})", ATOM
+            return f"({within(left, PRODUCT)} % {within(right, POWER)})", ATOM
         case op if op in UNKNOWNS:
             return _print_unknown(expr, [done[arg][0] for arg in expr.args]), ATOM
         case op if op in PRECEDENCE:
