@@ -12,7 +12,6 @@ from pbverify.check.arithmetic import MAX_BITS, Array, Map, array, derivative, m
 from pbverify.check.opinion import BITS, Opinion, compare, unchecked
 from pbverify.check.point import Point, Step
 from pbverify.check.properties import sides_of
-from pbverify.check.sampling import is_allowed
 from pbverify.errors import InputError
 from pbverify.rules.elaborate import Scope, elaborate
 from pbverify.rules.expr import Expr, Kind, name, names_in
@@ -73,7 +72,7 @@ def _is_admissible(rule: Rule, point: Point) -> bool:
     positive = [point(name(text))[0] for text in rule.hyperparameters if text not in rule.real]
     for matrix in (x.astype(float) for leaf, x in point.leaves.items() if leaf.kind is Kind.MATRIX):
         positive.append(min(np.linalg.eigvalsh(matrix)) * np.array_equal(matrix, matrix.T))
-    return min(positive, default=1) > 0 and is_allowed(point)
+    return min(positive, default=1) > 0 and all(all(point(a) == 1) for a in rule.assumptions)
 
 
 def _read(rule: Rule, shown: Mapping[str, str]) -> Point:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from numbers import Real
 
-from pbverify.check.arithmetic import Array
+from pbverify.check.arithmetic import Array, is_defined
 from pbverify.check.identities import reduces_to
 from pbverify.check.opinion import Opinion, survey, unchecked
 from pbverify.check.point import Point, Step
@@ -46,7 +46,8 @@ def _of_formula(
     step: Step, spellings: tuple[Expr, ...], fixed: tuple[tuple[str, float], ...], quadratic: bool
 ) -> Opinion:
     def sides(point: Point) -> tuple[Array, Array]:
-        return point(*spellings), point.log_volume().repeat(len(spellings))
+        values = point(*spellings)
+        return values, point.log_volume().repeat(len(values)) if is_defined(values) else values
 
     sampler = Sampler(step, spellings, dict(fixed), quadratic)
     return survey("the formula", sampler, sides, spellings)

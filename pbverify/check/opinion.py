@@ -1,19 +1,21 @@
 """When two sides count as equal or as different, and what the checker then says."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
+
+import numpy as np
 
 from pbverify.check.arithmetic import MAX_BITS, Array, is_defined, mp, precision
 from pbverify.check.point import Point
 from pbverify.check.sampling import Sampler
 from pbverify.rules.domain import switches
-from pbverify.rules.expr import DIMENSION, Expr, nodes
+from pbverify.rules.expr import DIMENSION, Expr, node, nodes, number
 
 BITS = 192
 _DIGITS = 36
-_ATTEMPTS = 10  # in each dimension
-_SEARCHES = 24  # for branches that no point has taken yet
+_ATTEMPTS = 16  # in each dimension
+_SEARCHES = 16  # for branches that no point has taken yet
 _SMALL_RULE = 400  # operations times state variables
 
 Sides = Callable[[Point], tuple[Array, Array]]
@@ -77,49 +79,43 @@ def _is_close(a: Any, b: Any, tolerance: Any) -> bool:
 
 def survey(what: str, sampler: Sampler, sides: Sides, exprs: Sequence[Expr]) -> Opinion:
     """Compare the sides in several dimensions, and on each branch that a search can reach."""
-    step, agreed = sampler.step, set[int]()
+    step, agreed, taken = sampler.step, set[int](), set[tuple[Any, ...]]()
     tests = [a - b for a, b in (switch.args for switch in switches(*step.updates, *exprs))]
-    taken: dict[Expr, set[int]] = {test: set() for test in tests}
 
-    def branches(point: Point) -> list[tuple[Expr, int]]:
+    def branches(point: Point) -> set[tuple[Any, ...]]:
+        """For each coordinate, the side of every switch that it is on."""
         values = point.solved().everything(*tests) if tests else {}
-        return [(t, int(mp.sign(x))) for t in tests for x in values[t] if not mp.isnan(x)]
+        signs = ([(x > 0) - (x < 0) for x in np.resize(values[t], point.d)] for t in tests)
+        return set(zip(*signs, strict=True))
 
-    def settles(point: Point | None) -> bool:
-        outcome = point and compare(point, sides, exprs)
-        if point and isinstance(outcome, str):
-            raise _Disagreement(f"The checker disagrees with {what}: at d = {point.d}, {outcome}.")
-        if point and outcome:
-            agreed.add(point.d)
-            for test, sign in branches(point):
-                taken[test].add(sign)
-        return bool(outcome)
-
-    def try_dimension(d: int) -> None:
-        any(settles(sampler.draw(d, attempt / _ATTEMPTS)) for attempt in range(_ATTEMPTS))
+    def points() -> Iterator[Point | None]:
+        is_small = len(sampler.parts) * len(step.state) < _SMALL_RULE
+        spare = (4, 6, 11, 12) if DIMENSION in nodes(*step.assumptions) else ()
+        for d in (1, 2, 3, *[5] * is_small, *spare):
+            for attempt in range(_ATTEMPTS if d not in spare or len(agreed) < 2 else 0):
+                yield (point := sampler.draw(d, boldness=attempt / _ATTEMPTS))
+                if d in agreed or (point is None and attempt > 2):
+                    break
+        for attempt in range(_SEARCHES if tests and agreed else 0):
+            point = sampler.draw(2, boldness=attempt % 3 * 0.4)
+            yield point if point and not branches(point) <= taken else None
+        for index, test in enumerate(tests[:_SEARCHES] if agreed and not step.implicit else ()):
+            if len(sides_taken := {signs[index] for signs in taken}) == 1:
+                yield sampler.draw(2, 0, node("!=", node("sign", test), number(*sides_taken)))
 
     try:
         with precision(BITS):
-            for d in (1, 2, 3, 5)[: 3 + (len(sampler.parts) * len(step.state) < _SMALL_RULE)]:
-                try_dimension(d)
-            for d in (4, 6, 11, 12) if DIMENSION in nodes(*step.assumptions) else ():
-                if len(agreed) < 2:
-                    try_dimension(d)
-            for _ in range(_SEARCHES if agreed else 0):
-                if all(len(signs) > 1 for signs in taken.values()):
-                    break
-                point = sampler.draw(2, boldness=0.6)
-                if point and any(sign not in taken[test] for test, sign in branches(point)):
-                    settles(point)
-    except _Disagreement as found:
-        return Opinion("disagrees", str(found))
+            for point in filter(None, points()):
+                outcome = compare(point, sides, exprs)
+                if isinstance(outcome, str):
+                    reason = f"The checker disagrees with {what}: at d = {point.d}, {outcome}."
+                    return Opinion("disagrees", reason)
+                if outcome:
+                    agreed.add(point.d)
+                    taken |= branches(point)
     except NotImplementedError as missing:
         return unchecked(what, missing)
     if len(agreed) < 2:
         return unchecked(what, "it found too few points at which both sides have a stable value")
     dimensions = ", ".join(map(str, sorted(agreed)))
     return Opinion("agrees", f"The checker tested {what} to {_DIGITS} digits at d = {dimensions}.")
-
-
-class _Disagreement(Exception):
-    pass

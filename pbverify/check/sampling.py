@@ -11,7 +11,7 @@ from pbverify.check.arithmetic import Array, Map, array, entrywise, identity, mp
 from pbverify.check.point import Point, Step
 from pbverify.rules.expr import DIMENSION, UNKNOWNS, Expr, Kind, nodes
 
-_REPAIRS = 40
+_REPAIRS = 60
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,13 @@ class Sampler:
         self.step, self.fixed, self.quadratic = step, fixed, quadratic
         self.random = random.Random(0)
         self.parts = list(nodes(step.clock, *step.state, *step.updates, *step.assumptions, *exprs))
-        # A narrow domain or a rare branch tends to lie next to one of the rule's own numbers.
-        numbers = [abs(p.value) for p in self.parts if p.op == "number"] + [*fixed.values()]
-        self.landmarks = sorted({1.0, *(float(x) for x in numbers if 1e-30 < x < 1e30)})
+        self.landmarks = self._landmarks(self.parts)
 
-    def draw(self, d: int, boldness: float) -> Point | None:
-        """`boldness` is the chance that a number is extreme, or next to one in the rule."""
+    def draw(self, d: int, boldness: float, *wanted: Expr) -> Point | None:
+        """A point at which the assumptions hold, and the comparisons in `wanted` too.
+
+        `boldness` is the chance that a number is extreme, or next to one in the rule.
+        """
         signs = self.random.choice([(1, -1), (1, -1), (1,)]) if boldness else (1, -1)
         leaves = {}
         for leaf in self.parts:
@@ -58,37 +59,46 @@ class Sampler:
                 root = self._uniform(d, d)
                 leaves[leaf] = (root @ root.T + identity(d)) / 2
             elif leaf.op == "name" and leaf is not DIMENSION:
-                length = d if leaf.kind is Kind.VECTOR else 1
-                leaves[leaf] = array([self._entry(leaf, boldness, signs) for _ in range(length)])
-        point = Point(self.step, d, leaves, {})
+                entries = range(d if leaf.kind is Kind.VECTOR else 1)
+                leaves[leaf] = array(
+                    [self._entry(leaf, boldness, self.landmarks, signs) for _ in entries]
+                )
+        point = Point(self.step, d, leaves, self._maps(d, boldness))
         for _ in range(_REPAIRS):
-            if is_allowed(point):
-                return replace(point, maps=self._maps(d, boldness))
-            for assumption in self.step.assumptions:
-                self._repair(point, assumption)
+            if not sum(self._repairs(point, x) for x in (*self.step.assumptions, *wanted)):
+                return point
         return None
 
-    def _repair(self, point: Point, assumption: Expr) -> None:
-        names = [p for p in nodes(assumption) if p in point.leaves and p.kind is not Kind.MATRIX]
-        for index, holds in enumerate(point(assumption)):
-            if holds != 1 and names:
-                leaf = self.random.choice(names)
-                entries = point.leaves[leaf]
-                place = index if assumption.kind is Kind.VECTOR else self.random.randrange(point.d)
-                entries[place % len(entries)] = mp.mpf(self._entry(leaf, 0.6, (1, -1)))
+    def _repairs(self, point: Point, comparison: Expr) -> int:
+        """The number of entries at which it fails. For each, one of its names is drawn again."""
+        failing = np.flatnonzero(point(comparison) != 1)
+        parts = list(nodes(comparison))
+        names = [p for p in parts if p in point.leaves and p.kind is not Kind.MATRIX]
+        for index in failing if names else ():
+            entries = point.leaves[leaf := self.random.choice(names)]
+            place = index if comparison.kind is Kind.VECTOR else self.random.randrange(point.d)
+            entries[place % len(entries)] = mp.mpf(self._entry(leaf, 0.7, self._landmarks(parts)))
+        return len(failing)
 
-    def _entry(self, leaf: Expr, boldness: float, signs: tuple[int, ...]) -> float:
+    def _landmarks(self, parts: list[Expr]) -> list[float]:
+        """A narrow domain or a rare branch tends to lie next to a number that is written there."""
+        numbers = (p.value if p.op == "number" else self.fixed.get(p.value, 0) for p in parts)
+        return sorted({1.0, *(float(abs(x)) for x in numbers if 1e-30 < abs(x) < 1e30)})
+
+    def _entry(
+        self, leaf: Expr, boldness: float, landmarks: list[float], signs: Sequence[int] = (1, -1)
+    ) -> float:
         pick, uniform = self.random.choice, self.random.uniform
         is_bold = self.random.random() < boldness
         if leaf.value in self.fixed:
             return self.fixed[leaf.value]
         if leaf is self.step.clock and not self.step.flow:
-            return int(pick(self.landmarks)) + pick((0, 1)) if is_bold else pick((0, 1, 2, 3, 7))
+            return int(pick(landmarks)) + pick((0, 1)) if is_bold else pick((0, 1, 2, 3, 7))
         size = uniform(0.1, 0.9)
         if is_bold:
-            near, other = pick(self.landmarks), pick(self.landmarks)
+            near, other = pick(landmarks), pick(landmarks)
             beside = near * (1 + pick((1, -1)) * 10 ** uniform(-6, 0))
-            size = pick((10 ** uniform(-3, 3), beside, uniform(near, other)))
+            size = pick((10 ** uniform(-3, 3), beside, beside, uniform(near, other)))
         if leaf.kind is Kind.VECTOR or leaf in self.step.state or leaf.value in self.step.real:
             return size * pick(signs) * (1 if is_bold else 2)
         return size
@@ -122,7 +132,3 @@ class Sampler:
 def _mixed(ridges: _Ridges, mixing: Array) -> Map:
     """A map whose Jacobian, unlike a gradient's, is not symmetric."""
     return lambda x: ridges.slopes(x) @ mixing
-
-
-def is_allowed(point: Point) -> bool:
-    return not point.step.assumptions or all(point(*point.step.assumptions) == 1)
