@@ -90,9 +90,10 @@ def survey(what: str, sampler: Sampler, sides: Sides, exprs: Sequence[Expr]) -> 
 
     def points() -> Iterator[Point | None]:
         is_small = len(sampler.parts) * len(step.state) < _SMALL_RULE
-        spare = (4, 6, 11, 12) if DIMENSION in nodes(*step.assumptions) else ()
+        spare = (4, 6, 7, 11, 12) if DIMENSION in nodes(*step.assumptions) else ()
         for d in (1, 2, 3, *[5] * is_small, *spare):
-            for attempt in range(_ATTEMPTS if d not in spare or len(agreed) < 2 else 0):
+            is_worthwhile = len(agreed) < 2 if d in spare else d < 3 or agreed
+            for attempt in range(_ATTEMPTS if is_worthwhile else 0):
                 yield (point := sampler.draw(d, boldness=attempt / _ATTEMPTS))
                 if d in agreed or (point is None and attempt > 2):
                     break
