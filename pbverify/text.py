@@ -1,6 +1,5 @@
 """Text in and out: read as editors really save it, and shown safely in a terminal."""
 
-import codecs
 import math
 import textwrap
 import unicodedata
@@ -10,6 +9,7 @@ from pathlib import Path
 from pbverify.errors import InputError
 
 MAX_FILE_BYTES = 1_000_000
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _WIDTH, _MARGIN = 80, 16
 
 
@@ -26,24 +26,22 @@ def read_text(path: Path) -> str:
 
 
 def decode_text(raw: bytes, name: object) -> str:
-    for encoding in _likely_encodings(raw):
-        try:
-            text = raw.decode(encoding)
-        except UnicodeDecodeError:
-            continue
-        # Old DOS tools end a file with Ctrl-Z.
-        return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    raise InputError(f"{name} is not text. Save it as UTF-8.")
+    from charset_normalizer import from_bytes
+
+    # The library's own limit and ranking are for prose, and take formulas for noise or for Chinese.
+    readings = from_bytes(
+        raw, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    text = max(map(str, readings), key=_ascii_share, default=None)
+    if text is None or (text and not _ascii_share(text)):
+        raise InputError(f"{name} is not text. Save it as UTF-8.")
+    # Old DOS tools end a file with Ctrl-Z.
+    return text.replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
 
 
-def _likely_encodings(raw: bytes) -> tuple[str, ...]:
-    if raw.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return ("utf-32",)
-    if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return ("utf-16",)
-    if raw.count(0) > len(raw) / 4:  # UTF-16 without its mark: every other byte is zero
-        return ("utf-16-be" if raw[::2].count(0) > raw[1::2].count(0) else "utf-16-le",)
-    return ("utf-8-sig", "cp1252")
+def _ascii_share(text: str) -> float:
+    """Zeros count against it: UTF-16 that is read a byte at a time is full of them."""
+    return (len(text.encode("ascii", "ignore")) - 3 * text.count("\0")) / (len(text) or 1)
 
 
 def printable(text: str) -> str:

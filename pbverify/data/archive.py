@@ -1,4 +1,4 @@
-"""NumPy's NPZ archives, read without unpickling anything."""
+"""ZIP archives: NumPy's NPZ, read without unpickling anything, and what is not NPZ."""
 
 import zipfile
 import zlib
@@ -23,20 +23,31 @@ def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
     return buffer.getvalue()
 
 
+def is_workbook(raw: bytes, source: object) -> bool:
+    """Of Excel or OpenDocument."""
+    try:
+        members = zipfile.ZipFile(BytesIO(raw)).infolist()
+    except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:
+        raise InputError(f"cannot read {source}: {error}. Copy or download it again.") from None
+    _check_unpacked_size(members, source)
+    return any(member.filename.startswith(("xl/", "content.xml")) for member in members)
+
+
+def _check_unpacked_size(members: list[zipfile.ZipInfo], source: object) -> None:
+    if sum(member.file_size for member in members) > _MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{source} unpacks to more than {_MAX_UNPACKED_BYTES:,} bytes, which is the limit. "
+            "Keep a random sample of its rows."
+        )
+
+
 def unpack(raw: bytes, source: object) -> dict[str, np.ndarray]:
     try:
         with zipfile.ZipFile(BytesIO(raw)) as archive:
             members = archive.infolist()
             if not all(member.filename.endswith(".npy") for member in members):
-                raise InputError(
-                    f"{source} is a workbook or a ZIP archive, not a table. Save the sheet as "
-                    "CSV, or unpack the archive."
-                )
-            if sum(member.file_size for member in members) > _MAX_UNPACKED_BYTES:
-                raise InputError(
-                    f"{source} unpacks to more than {_MAX_UNPACKED_BYTES:,} bytes, which is the "
-                    "limit. Keep a random sample of its rows."
-                )
+                raise InputError(f"{source} is a ZIP archive, not a table. Unpack it first.")
+            _check_unpacked_size(members, source)
             return {
                 member.filename.removesuffix(".npy"): np.lib.format.read_array(
                     archive.open(member), allow_pickle=False

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pbverify.data.dataset import Dataset, Features, name_key
-from pbverify.data.rows import as_rows
+from pbverify.data.dataset import Dataset, Features, name_key, unlabelled_note
+from pbverify.data.rows import labelled_rows
 from pbverify.data.target import looks_like_classes, parse_target
 from pbverify.errors import InputError
 
@@ -20,8 +20,8 @@ Pair = tuple[Any, Any]
 def from_rows(train: Pair, test: Pair | None, target: str | None, role: str = "data") -> Dataset:
     """Taken as they are. `target` is a test on y, as in `label >= 5`."""
     given = train[0] if isinstance(train[0], Features) else Features(train[0])
-    x, y = as_rows((given.values, train[1]), role=role)
-    features = Features(x, given.columns)
+    (x, y), unlabelled = labelled_rows((given.values, train[1]), role)
+    features, left_out = replace(given, values=x), None
     if target is not None:
         goal = parse_target(target)
         if goal.sign is None and name_key(target) not in _TARGETS:
@@ -29,6 +29,8 @@ def from_rows(train: Pair, test: Pair | None, target: str | None, role: str = "d
                 f"cannot read the target '{target}'. For this data it is a test that splits the "
                 "labels in two, such as 'label >= 5' or 'label == 3'."
             )
+        if goal.sign is not None:
+            left_out = np.unique(y, axis=0, return_inverse=True)[1].ravel()
         y = goal.apply(y)
     return Dataset(
         features,
@@ -36,6 +38,8 @@ def from_rows(train: Pair, test: Pair | None, target: str | None, role: str = "d
         labelled=y.dtype.kind != "f" or looks_like_classes(y),
         normalize="columns" if features.has_categories else "none",
         test=test and from_rows(test, None, target, "test data"),
+        notes=(unlabelled_note(unlabelled),) if unlabelled else (),
+        left_out=left_out,
     )
 
 

@@ -13,6 +13,7 @@ from pbverify.data.dataset import Column, Dataset, name_key
 _MANY_DUPLICATES = 0.05
 _LOPSIDED = 0.95
 _NEARLY_ALL = 0.98
+_VALUES_AT_ONCE = 1_000_000
 
 
 def cautions(data: Dataset, builtin: bool) -> Iterator[str]:
@@ -21,23 +22,30 @@ def cautions(data: Dataset, builtin: bool) -> Iterator[str]:
     x, y = data.x.values.reshape(count, -1), data.y.reshape(count, -1)
     values, labels = np.unique(y[:, 0] if y.shape[1] == 1 else _hashes(y), return_inverse=True)
     columns = data.x.columns or ()
-    names = [j for j, column in enumerate(columns) if _is_identifier(column, x[:, j])]
-    if len(names) < x.shape[1]:
-        yield from _duplicates(np.delete(x, names, axis=1) if names else x, labels)
+    yield from _duplicates(x, labels, data.left_out)
+    step = _VALUES_AT_ONCE // count + 1
+    for first in range(0, len(columns), step):
+        block = x[:, first : first + step]
+        copying = _copy_label(block, labels) if labelled else _copy_number(block, y[:, 0])
+        yield from _columns(columns[first : first + step], block, copying)
+    if labelled and builtin:
+        yield from _balance(values, np.bincount(labels))
+
+
+def _columns(columns: tuple[Column, ...], x: np.ndarray, copying: np.ndarray) -> Iterator[str]:
+    counting = (x[1:] == x[:-1] + 1).all(axis=0) & (len(x) > 10)
     for j, column in enumerate(columns):
         remedy = f"leave it out with --column '{column.name}=ignore'."
-        if j in names:
+        if _is_identifier(column, x[:, j], counting[j]):
             yield (
                 f"The column '{column.name}' has a different value in most rows, as an identifier "
                 f"has. It says little about new rows: {remedy}"
             )
-        if _copies_label(x[:, j], labels) if labelled else _copies_number(x[:, j], y[:, 0]):
+        if copying[j]:
             yield (
                 f"The column '{column.name}' all but copies the target, so the bound may only say "
                 f"that the model can read it. Unless it is known when predicting, {remedy}"
             )
-    if labelled and builtin:
-        yield from _balance(values, np.bincount(labels))
 
 
 def _balance(labels: np.ndarray, counts: np.ndarray) -> Iterator[str]:
@@ -57,8 +65,9 @@ def _hashes(rows: np.ndarray) -> np.ndarray:
     return np.array([hash(row.tobytes()) for row in rows], np.int64)
 
 
-def _duplicates(x: np.ndarray, labels: np.ndarray) -> Iterator[str]:
-    repeats = len(x) - len(np.unique(_hashes(x) ^ labels))
+def _duplicates(x: np.ndarray, labels: np.ndarray, left_out: np.ndarray | None) -> Iterator[str]:
+    keys = np.column_stack([_hashes(x), labels, *([] if left_out is None else [left_out])])
+    repeats = len(x) - len(np.unique(keys, axis=0))
     if repeats > max(1, _MANY_DUPLICATES * len(x)):
         yield (
             f"{repeats:,} of the {len(x):,} rows are duplicates of others. If they were copied "
@@ -67,31 +76,39 @@ def _duplicates(x: np.ndarray, labels: np.ndarray) -> Iterator[str]:
         )
 
 
-def _is_identifier(column: Column, values: np.ndarray) -> bool:
+def _is_identifier(column: Column, values: np.ndarray, counts_up: bool) -> bool:
     if column.categories is not None:
         return len(column.categories) > max(len(values) / 2, 10)
-    counts_up = len(values) > 10 and bool(np.all(values[1:] == values[:-1] + 1))
     named = re.search(r"\b(id|index)$", name_key(column.name)) is not None
     whole = named and bool(np.all(values == np.round(values)))
     return counts_up or (whole and len(np.unique(values)) > len(values) / 2)
 
 
-def _copies_label(values: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether a column with about as few values as the target tells nearly every label."""
-    classes = int(labels.max()) + 1
-    distinct, index = np.unique(values, return_inverse=True)
-    if not 1 < len(distinct) <= min(2 * classes, len(values) / 4, 2000):
-        return False
-    table = np.bincount(index * classes + labels, minlength=len(distinct) * classes)
-    missed = len(values) - table.reshape(-1, classes).max(axis=1).sum()
-    return bool(missed < 2 * (1 - _NEARLY_ALL) * (len(values) - np.bincount(labels).max()))
+def _ranks(x: np.ndarray) -> np.ndarray:
+    """Each value's place among the different values of its column, with a column to a row."""
+    columns = np.ascontiguousarray(np.where(np.isnan(x), np.inf, x).T)
+    order = np.argsort(columns, axis=1)
+    ordered = np.take_along_axis(columns, order, axis=1)
+    ranks = np.zeros(columns.shape, np.int64)
+    np.put_along_axis(ranks, order[:, 1:], (ordered[:, 1:] > ordered[:, :-1]).cumsum(axis=1), 1)
+    return ranks
 
 
-def _copies_number(values: np.ndarray, y: np.ndarray) -> bool:
-    """By ranks, so that a logarithm or other units of the target are found too."""
+def _copy_label(x: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """The columns that have about as few values as the target, and tell nearly every label."""
+    classes, ranks = int(labels.max()) + 1, _ranks(x)
+    distinct = ranks.max(axis=1) + 1
+    allowed = 2 * (1 - _NEARLY_ALL) * (len(x) - np.bincount(labels).max())
+    copies = (distinct > 1) & (distinct <= min(2 * classes, len(x) / 4, 2000))
+    for j in np.flatnonzero(copies):
+        table = np.bincount(ranks[j] * classes + labels, minlength=distinct[j] * classes)
+        copies[j] = len(x) - table.reshape(-1, classes).max(axis=1).sum() < allowed
+    return copies
+
+
+def _copy_number(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """By the correlation of ranks, so that a logarithm or other units of it are found too."""
     if y.dtype.kind not in "iuf" or len(y) < 10:
-        return False
-    ranks = [np.unique(part, return_inverse=True)[1] for part in (values, y)]
-    return all(rank.any() for rank in ranks) and bool(
-        abs(np.corrcoef(np.array(ranks, float))[0, 1]) > 0.9995
-    )
+        return np.zeros(x.shape[1], bool)
+    columns, (target,) = (r - r.mean(axis=1, keepdims=True) for r in map(_ranks, (x, y[:, None])))
+    return abs(columns @ target) > 0.9995 * np.linalg.norm(columns, axis=1) * np.linalg.norm(target)

@@ -12,23 +12,32 @@ from pbverify.errors import InputError
 
 MAX_FILE_BYTES = 2**29
 MAX_VALUES = 100_000_000
+FIRST_SPARSE = "feature 0"  # which a libsvm file has only if it counts from 0
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
     categories: tuple[str, ...] | None = None  # None for numbers
+    gaps: bool = False  # whether every way of writing a missing value is read as the category ""
+
+    def to_dict(self) -> dict[str, Any]:
+        gaps = {"gaps": True} if self.gaps else {}
+        return {"name": self.name, "categories": self.categories, **gaps}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Column":
-        categories = stored["categories"]
-        return cls(stored["name"], None if categories is None else tuple(categories))
+        categories = None if stored["categories"] is None else tuple(stored["categories"])
+        return cls(stored["name"], categories, stored.get("gaps", False))
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    values: np.ndarray  # one example to a row; a category is its index in its column's list
+    """One example to a row. A category is its index in its column's list; a gap is NaN."""
+
+    values: np.ndarray
     columns: tuple[Column, ...] | None = None  # None for a bare array
+    open_ended: bool = False  # the file does not say how many columns there are, as in libsvm
 
     @property
     def has_categories(self) -> bool:
@@ -42,7 +51,10 @@ class Dataset:
     labelled: bool  # whether y holds classes
     normalize: str  # what suits such data, where the user does not say
     test: "Dataset | None" = None
-    notes: tuple[str, ...] = ()  # the parts of the file that are not data
+    notes: tuple[str, ...] = ()  # for the certificate: what was left out, and how the rest was read
+    # For each row, a number that stands for what x and y no longer show of it, such as an ignored
+    # column. Rows that differ in it are not duplicates.
+    left_out: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self.y)
@@ -67,6 +79,11 @@ def digest(*parts: object) -> str:
             listed = part.tolist() if isinstance(part, np.ndarray) else part
             total.update(json.dumps(listed, sort_keys=True).encode())
     return total.hexdigest()
+
+
+def unlabelled_note(count: int) -> str:
+    rows = "1 row has no target and is" if count == 1 else f"{count:,} rows have no target and are"
+    return f"{rows} left out, so the bound is about labelled rows only."
 
 
 def name_key(name: str) -> str:

@@ -1,20 +1,23 @@
 """`Preparation`: the fixed map from a row as given to the numbers that a model sees.
 
-Whatever in it depends on data is fitted to rows set aside. It then acts on each row alone.
+Whatever in it depends on data is fitted to rows set aside. It then acts on each row alone, and
+it is defined for a gap in any column, so no other row can change the model's width or its loss.
 """
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from math import sqrt
 from typing import Any
 
 import numpy as np
 
-from pbverify.data.dataset import Column, Dataset, Features, check_size, name_key
+from pbverify.data.dataset import FIRST_SPARSE, Column, Dataset, Features, check_size, name_key
+from pbverify.data.missing import MISSING
 from pbverify.data.rows import unit_rows
 from pbverify.errors import InputError
 
 CLIP = 4.0  # standard deviations; one wild value would otherwise force a tiny step size
 MOST_CATEGORIES = 100
+_NAMED = 6
 _TARGET_UNIT = 2.0  # standard deviations: the error at which the squared loss reaches its cap
 
 
@@ -27,8 +30,19 @@ class Preparation:
     spreads: tuple[float, ...] = ()
     target_centre: float = 0.0
     target_unit: float = 1.0
+    gaps: tuple[int, ...] = ()  # the columns of numbers that get an indicator of a missing value
+
+    @property
+    def prepared_shape(self) -> tuple[int, ...]:
+        """Of one row as the model sees it."""
+        if len(self.shape) != 1:
+            return self.shape
+        lists = [c.categories for c in self.columns or () if c.categories is not None]
+        return (self.shape[0] - len(lists) + sum(map(len, lists)) + len(self.gaps),)
 
     def features(self, given: Features) -> np.ndarray:
+        if given.open_ended and self.columns:
+            given = _only(given, self.columns)
         x = given.values
         if x.shape[1:] != self.shape:
             raise InputError(
@@ -43,10 +57,14 @@ class Preparation:
         ]
         if indicators:
             x = x[:, [kept is None for kept in lists]]
+        missing = np.isnan(x)
+        indicators += [missing[:, self.gaps]] if self.gaps else []
         if self.normalize == "columns":
             with np.errstate(over="ignore"):
                 scores = (x.reshape(len(x), len(self.centres)) - self.centres) / self.spreads
             x = np.clip(scores, -CLIP, CLIP).reshape(x.shape)
+        if missing.any():
+            x = np.where(missing, 0.0, x)  # which is the mean, in a standardised column
         if indicators:
             x = np.hstack([x, *indicators])
         if self.normalize == "columns":
@@ -57,20 +75,38 @@ class Preparation:
         unscaled = (self.target_centre, self.target_unit) == (0, 1)
         return y if unscaled else (y - self.target_centre) / self.target_unit
 
+    def gap_notes(self, given: Features) -> list[str]:
+        """For the certificate: what was done about the missing values in these rows."""
+        notes, missing = [], np.isnan(given.values)
+        if count := int(missing.sum()):
+            fill = "the column's mean on the rows set aside" if self.normalize == "columns" else "0"
+            notes.append(f"{count:,} missing number{'s' * (count > 1)} filled with {fill}")
+        if self.gaps:
+            names = [c.name for c in self.columns or () if c.categories is None]
+            marked = [names[j] if names else str(j) for j in self.gaps]
+            notes.append(f"an indicator for gaps in {_some(marked)}, as in the rows set aside")
+        if texts := [c.name for c in given.columns or () if c.gaps and "" in (c.categories or ())]:
+            notes.append(f"missing is a category in {_some(texts)}")
+        return notes
+
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        stored = vars(self) | {"columns": self.columns and tuple(map(Column.to_dict, self.columns))}
+        return {key: value for key, value in stored.items() if key != "gaps" or value}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Preparation":
         columns = stored["columns"] and tuple(map(Column.from_dict, stored["columns"]))
         tuples: dict[str, Any] = {
             key: tuple(stored[key]) for key in ("shape", "centres", "spreads")
-        }
+        } | {"gaps": tuple(stored.get("gaps", ()))}
         return replace(cls(**stored | tuples), columns=columns)
 
 
 def rows_to_set_aside(data: Dataset, normalize: str) -> int:
-    """A tenth of the rows, within limits, or none where nothing is fitted."""
+    """A tenth of the rows, within limits, or none where nothing is fitted.
+
+    Gaps play no part in this: one in a certified row must not change how the others are treated.
+    """
     if normalize != "columns" and not data.x.has_categories:
         return 0
     if len(data) < 6:
@@ -81,20 +117,27 @@ def rows_to_set_aside(data: Dataset, normalize: str) -> int:
     return min(max(len(data) // 10, 30), len(data) // 3, 5000)
 
 
-def fit(data: Dataset, aside: np.ndarray, normalize: str, scale_target: bool) -> Preparation:
-    """Only the rows `aside` are read."""
-    x, columns = data.x.values[aside], data.x.columns
-    if data.x.has_categories and columns:
+def fit(
+    data: Dataset, aside: np.ndarray, normalize: str, scale_target: bool, fixed_width: bool = False
+) -> Preparation:
+    """Only the rows `aside` are read. A model of `fixed_width` gets the columns as they are."""
+    seen = replace(data.x, values=data.x.values[aside])
+    if seen.open_ended and len(aside) and not fixed_width:
+        seen = _only(seen, _spanned(seen))
+    x, columns = seen.values, seen.columns
+    if seen.has_categories and columns:
         columns = tuple(_common(column, x[:, j]) for j, column in enumerate(columns))
         x = x[:, [column.categories is None for column in columns]]
-        width = x.shape[1] + sum(len(column.categories or ()) for column in columns)
+    gaps = [] if fixed_width or x.ndim != 2 else np.flatnonzero(np.isnan(x).any(axis=0)).tolist()
+    plain = Preparation(normalize, seen.values.shape[1:], columns, gaps=tuple(gaps))
+    if seen.has_categories:
+        width = plain.prepared_shape[0]
         check_size("the table, with a column for each category,", width * len(data))
         if not width:
             raise InputError(
                 "no column holds numbers, and no category recurs in the rows set aside, so there "
                 "is nothing to learn from. Add rows, or columns of numbers."
             )
-    plain = Preparation(normalize, data.x.values.shape[1:], columns)
     if normalize != "columns":
         return plain
     centres, spreads = _moments(x.reshape(len(x), x.size // len(x)))
@@ -108,11 +151,32 @@ def fit(data: Dataset, aside: np.ndarray, normalize: str, scale_target: bool) ->
 
 def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The mean and standard deviation of each column. One that is constant takes its own size."""
-    largest = abs(x).max(axis=0, initial=0)
+    x = np.where(np.isnan(x).all(axis=0), 0.0, x)
+    largest = np.nanmax(abs(x), axis=0, initial=0)
     size = np.where(largest > 0, largest, 1.0)
     units = x / size  # whose squares cannot overflow
-    spreads = units.std(axis=0) * size
-    return units.mean(axis=0) * size, np.where(spreads > 0, spreads, size)
+    spreads = np.nanstd(units, axis=0) * size
+    return np.nanmean(units, axis=0) * size, np.where(spreads > 0, spreads, size)
+
+
+def _spanned(seen: Features) -> tuple[Column, ...]:
+    """The columns up to the last that these rows use. Index 0 counts only if they use it."""
+    columns = seen.columns or ()
+    used = [j for j, c in enumerate(columns) if c.categories or seen.values[:, j].any()]
+    if not used:
+        raise InputError("every feature is 0 in the rows set aside. Add rows, or other features.")
+    return columns[int(used[0] > 0 and columns[0].name == FIRST_SPARSE) : used[-1] + 1]
+
+
+def _only(given: Features, columns: tuple[Column, ...]) -> Features:
+    names = {column.name for column in columns}
+    kept = {j: column for j, column in enumerate(given.columns or ()) if column.name in names}
+    return Features(given.values[:, list(kept)], tuple(kept.values()))
+
+
+def _some(names: list[str]) -> str:
+    others = f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else ""
+    return f"column{'s' * (len(names) > 1)} {', '.join(names[:_NAMED])}{others}"
 
 
 def _common(column: Column, indices: np.ndarray) -> Column:
@@ -121,9 +185,8 @@ def _common(column: Column, indices: np.ndarray) -> Column:
         return column
     seen, counts = np.unique(indices.astype(int), return_counts=True)
     commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_CATEGORIES])
-    return Column(
-        column.name, tuple(column.categories[seen[i]] for i in commonest if counts[i] > 1)
-    )
+    kept = tuple(column.categories[seen[i]] for i in commonest if counts[i] > 1)
+    return Column(column.name, kept, column.gaps and any(map(MISSING.fullmatch, kept)))
 
 
 def _indicators(indices: np.ndarray, listed: tuple[str, ...], kept: tuple[str, ...]) -> np.ndarray:

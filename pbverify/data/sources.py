@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from pbverify.data.tables.sheet import Sheet
 
 DIGITS = "digits"
-KINDS = ("number", "category", "ignore")
+KINDS = ("number", "category", "ignore", "decimal-point", "decimal-comma")
 
 
 class Arrays(NamedTuple):
@@ -29,7 +29,10 @@ class Arrays(NamedTuple):
 
 
 def load_data(source: str | os.PathLike[str], target: str | None = None) -> Arrays:
-    """The rows `(X, y)` of "digits", a folder or a file, and its test rows if it has any."""
+    """The rows `(X, y)` of "digits", a folder or a file, and its test rows if it has any.
+
+    A missing number is NaN, and rows with no target are left out.
+    """
     data = read_data(source, target)
     if data.x.has_categories:
         raise InputError(
@@ -45,10 +48,12 @@ def read_data(source: Any, target: Any = None, columns: Any = None, test: Any = 
         raise InputError(
             f"target is a column's name or a test such as 'age >= 50', not {target!r}."
         )
-    data = _dataset(source, target, _declared(columns), None, "data")
+    declared = _declared(columns)
+    data = _dataset(source, target, declared, None, "data")
     if test is None:
         return data
-    return replace(data, test=_dataset(test, target, {}, data, "test data"))
+    marks = {name: kind for name, kind in declared.items() if kind.startswith("decimal")}
+    return replace(data, test=_dataset(test, target, marks, data, "test data"))
 
 
 def read_features(source: Any, columns: tuple[Column, ...] | None) -> Features:
@@ -97,10 +102,10 @@ def _dataset(
             from pbverify.data.tables import arrow, examples
 
             sheet = arrow.read_frame(x, f"X of the {role}")
-            return from_rows((examples.features(sheet, declared), y), None, target, role)
+            return examples.paired(sheet, y, target, declared, role)
         given = read_features(x, like.x.columns) if like and like.x.columns else x
         data = from_rows((given, y), None, target, role)
-    if declared:
+    if declared and like is None:
         raise InputError("columns is for tables, whose columns have names. Leave it out.")
     return data
 
@@ -123,7 +128,7 @@ def _open(source: Any, wanted: str | None, role: str) -> Any:
         return source
     from pbverify.data.tables.arrow import read_frame
 
-    return read_frame(source, f"the {role}")
+    return read_frame(source, f"the {role}", wanted)
 
 
 def _is_frame(source: object) -> bool:

@@ -72,9 +72,9 @@ def test_a_normalised_row_depends_on_no_other_row():
     [
         (np.ones((3, 2)), "a pair"),
         (([[1], [2]], [0]), "2 rows in X but 1"),
-        (([[1], [np.nan]], [0, 1]), "row 1 of X"),
+        (([[1], [np.inf]], [0, 1]), "row 1 of X"),
         (([[1], [2, 3]], [0, 1]), "differ in length"),
-        (([[1], [None]], [0, 1]), "nothing missing"),
+        (([[1], [2]], [0, None]), "nothing missing"),
         (([["a"]], [0]), "real numbers"),
         (([], []), "at least one row"),
     ],

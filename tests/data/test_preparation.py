@@ -36,3 +36,17 @@ def test_only_the_rows_set_aside_shape_the_preparation():
 def test_cautions(table, warning):
     found = list(cautions(read_data(table), builtin=True))
     assert [warning in text for text in found] == [True] * bool(warning)
+
+
+def test_rows_that_differ_only_in_what_is_left_out_or_merged_are_not_duplicates():
+    def warns(*given):
+        return "duplicates" in str(list(cautions(read_data(*given), builtin=True)))
+
+    few = {"a": np.arange(100) % 3, "b": TABLE["size"]}
+    table, ignored = few | {"y": TABLE["y"]}, {"b": "ignore"}
+    assert not warns(table, "y", ignored)
+    assert not warns((few, TABLE["y"]), None, ignored)
+    assert not warns(table | {"b": [f"case {i}" for i in range(100)]})
+    assert not warns(few, "b > 0")
+    assert not warns((few["a"][:, None], few["b"]), "y > 0")
+    assert warns({name: np.tile(cells, 2) for name, cells in table.items()}, "y", ignored)

@@ -1,6 +1,9 @@
 """A table gives the same rows however it was saved, or a message that says where it is wrong."""
 
+import bz2
 import gzip
+import lzma
+import shlex
 
 import numpy as np
 import pandas as pd
@@ -10,6 +13,7 @@ import pytest
 from pbverify import InputError
 from pbverify.data import dataset, files
 from pbverify.data.sources import read_data
+from pbverify.data.tables import text_columns
 
 FRAME = pd.DataFrame(
     {
@@ -57,17 +61,13 @@ SAVED = {
     "capitals": CLEAN.replace("diagnosis", " DIAGNOSIS"),
     "parquet": FRAME.to_parquet(),
     "parquet with an index": FRAME.set_axis([9, 2, 4, 1, 0, 3]).to_parquet(),
+    "parquet with a named index": FRAME.set_axis(pd.Index([*"uvwxyz"], name="who")).to_parquet(),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
+    "bzip2": bz2.compress(CLEAN.encode()),
+    "xz": lzma.compress(CLEAN.encode()),
+    "R's write.table": FRAME.set_axis([*"uvwxyz"]).to_csv(sep=" ", quoting=2, index_label=False),
+    "json lines": FRAME.to_json(orient="records", lines=True),
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def run(content, target="diagnosis", **columns):
-        path = tmp_path / "table"
-        path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_data(path, target, columns)
-
-    return run
 
 
 def assert_is_the_frame(data):
@@ -120,13 +120,12 @@ def test_a_header_may_hold_numbers(read, header):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.replace("0.25", ""), r"line 3 \(data row 2\), column 'mean area': the value is mis"),
-        ("T\n\n" + CLEAN.replace("0.25", "n/a"), r"line 5 \(data row 2\).*'n/a' marks a missing"),
+        ("T\n\n" + CLEAN.replace("0.25", "x"), r"line 5 \(data row 2\), column 'mean area'"),
+        (CLEAN.replace("benign", "", 1).replace("0.25", "x"), r"line 3 \(data row 2\)"),
+        (FRAME.replace(0.25, np.inf).to_parquet(), "row 1, counting from 0, column 'mean area'"),
         (CLEAN.replace("0.25", "-inf"), "line 3.*'mean area'.*not finite"),
         (CLEAN.replace("0.25", "1e999"), "line 3.*'mean area'.*not finite"),
         (CLEAN.replace("0.25", "O.25"), "line 3.*'O.25' is not a number.*'mean area=category'"),
-        (CLEAN.replace("west", "NA", 1), "line 5.*'site'.*missing"),
-        (CLEAN.replace("benign", "", 1), "line 2.*'diagnosis'.*missing"),
         (CLEAN.replace("0.25", "0,25"), "line 3.*6 cells for 5 columns"),
         (CLEAN.replace("0.25,", ""), "line 3"),
         (CLEAN + "1,2\n", "line 8.*2 cells for 5 columns"),
@@ -150,7 +149,6 @@ def test_a_header_may_hold_numbers(read, header):
         (b"\xd0\xcf\x11\xe0", "Excel"),
         (FRAME.to_parquet()[:-9], "as Parquet"),
         (gzip.compress(CLEAN.encode())[:-9], "cannot unpack"),
-        (FRAME.replace(0.25, np.nan).to_parquet(), "row 1, counting from 0, column 'mean area'"),
     ],
     ids=lambda value: value[-24:] if isinstance(value, str) and "\n" not in value else "",
 )
@@ -222,3 +220,49 @@ def test_sizes_past_the_limits_are_refused(read, monkeypatch, tmp_path):
     for content in (CLEAN, FRAME.to_parquet()):
         with pytest.raises(InputError, match="more than 29 values"):
             read(content)
+
+
+@pytest.mark.parametrize(
+    ("first", "rest"),
+    [
+        ("1.5", "1,2,3,4,a"),
+        ("1.5,2", "1,2,3,4,a"),
+        ("ann,2", "bob,2,3,4,a"),
+        ("x,s", "x,s,n,t,p"),
+    ],
+)
+def test_a_short_first_row_is_not_a_title(read, first, rest):
+    with pytest.raises(InputError, match=r"line 1 .* cells for 5 columns"):
+        read(f"{first}\n" + f"{rest}\n" * 5, "5")
+    assert len(read("Survey of 2020, part 2\n" + f"{rest}\n" * 5, "5")) == 5
+
+
+def test_columns_aligned_by_spaces_and_tabs(read):
+    data = read(' 18.0   8   307.0\t"ford torino"\n  9.5   4    97.0\t"fiat 128"\n' * 3, "4")
+    assert data.x.values[:2].tolist() == [[18, 8, 307], [9.5, 4, 97]]
+
+
+def test_all_doubts_are_raised_at_once_with_flags_that_settle_them(read):
+    rows = "".join(f"{i};{i} mm;1,{i:03};red;{i % 2}\n" for i in range(20))
+    table = f"owner's code;size;mass;colour;y\n{rows}B7;1 mm;2;Red;0\n"
+    with pytest.raises(InputError, match="4 columns") as raised:
+        read(table, "y")
+    flags = shlex.split(str(raised.value).partition("or give ")[2].partition(" (columns=")[0])
+    assert flags[::2] == ["--column"] * 4
+    kinds = dict(flag.split("=") for flag in flags[1::2])
+    assert read(table, "y", **kinds).x.values[5, 2] == 1.005
+    assert read(table, "y", **kinds | {"mass": "decimal-point"}).x.values[5, 2] == 1005
+
+
+def test_a_wide_table_is_parsed_in_blocks_of_columns(read, monkeypatch):
+    blocks, readings = [], text_columns.readings
+    monkeypatch.setattr(text_columns, "CELLS_AT_ONCE", 1000)
+    monkeypatch.setattr(text_columns, "readings", lambda c: blocks.append(c) or readings(c))
+    values = np.random.default_rng(0).normal(size=(4, 600))
+    data = read(pd.DataFrame(values).to_csv(index=False), "599")
+    np.testing.assert_array_equal(np.c_[data.x.values, data.y], values)
+    assert len(blocks) <= 4
+
+
+def test_the_index_of_a_parquet_file_may_be_the_target(read):
+    assert_is_the_frame(read(FRAME.set_index("diagnosis").to_parquet()))

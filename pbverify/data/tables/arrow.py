@@ -1,17 +1,18 @@
 """Tables whose columns already have types: Parquet files and data frames."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from pbverify.data.dataset import check_size
-from pbverify.data.tables.sheet import Sheet, named_columns, quoted
+from pbverify.data.dataset import check_size, name_key
+from pbverify.data.rows import is_missing
+from pbverify.data.tables.sheet import Sheet, make_sheet, quoted
 from pbverify.errors import InputError
 
 
-def read_parquet(raw: bytes, source: str) -> Sheet:
+def read_parquet(raw: bytes, source: str, wanted: str | None) -> Sheet:
     from pyarrow import parquet
 
     try:
@@ -21,10 +22,10 @@ def read_parquet(raw: bytes, source: str) -> Sheet:
         table.validate(full=True)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"cannot read {source} as Parquet: {error} Save it again.") from None
-    return _sheet(source, table.column_names, table.columns)
+    return _without_index(source, table, wanted)
 
 
-def read_frame(frame: Any, source: str) -> Sheet:
+def read_frame(frame: Any, source: str, wanted: str | None = None) -> Sheet:
     """From pandas, Polars, Arrow or a dict of columns. A pandas index is not a column."""
     if isinstance(frame, Mapping) or hasattr(frame, "iloc"):
         pairs = [(str(name), _column(source, str(name), cells)) for name, cells in frame.items()]
@@ -35,7 +36,20 @@ def read_frame(frame: Any, source: str) -> Sheet:
         table = pa.table(frame)
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(f"cannot read {source} as a table: {error}") from None
-    return _sheet(source, table.column_names, table.columns)
+    return _without_index(source, table, wanted)
+
+
+def _without_index(source: str, table: pa.Table, wanted: str | None) -> Sheet:
+    """pandas stores a frame's index among the columns, and notes which they are."""
+    try:
+        index = table.schema.pandas_metadata["index_columns"]
+    except (TypeError, ValueError, KeyError):  # no such note
+        index = []
+    index = [name for name in index if name in table.column_names]
+    index = [name for name in index if name_key(name) != name_key(wanted or "")]
+    table = table.drop_columns(index)
+    sheet = _sheet(source, table.column_names, table.columns)
+    return replace(sheet, notes=sheet.notes + ("The frame's index is left out.",) * bool(index))
 
 
 def _column(source: str, name: str, cells: Any) -> pa.Array:
@@ -44,12 +58,11 @@ def _column(source: str, name: str, cells: Any) -> pa.Array:
     if hasattr(cells, "iloc") and hasattr(cells, "cat"):  # its categories may be any objects
         cells = cells.cat.rename_categories(str)
     try:
-        return pa.array(cells)
+        return pa.array(cells, from_pandas=True)
     except (pa.ArrowException, TypeError, OverflowError):  # mixed types: read them as in a file
-        return pa.array([None if cell is None else str(cell) for cell in np.asarray(cells, object)])
+        return pa.array([None if is_missing(cell) else str(cell) for cell in cells])
 
 
 def _sheet(source: str, names: list[str], columns: list[Any]) -> Sheet:
     whole = [c.combine_chunks() if isinstance(c, pa.ChunkedArray) else c for c in columns]
-    kept, notes = named_columns(source, names, whole)
-    return Sheet(source, kept, notes=tuple(notes))
+    return replace(make_sheet(source, names, whole), nulls=True)

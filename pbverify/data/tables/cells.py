@@ -1,76 +1,101 @@
 """Columns of cells, read as numbers or as categories. What is doubtful is never guessed."""
 
 import re
+import shlex
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from pbverify.data.dataset import Column
-from pbverify.data.tables.numbers import MARKS, MISSING, readings
+from pbverify.data.missing import MISSING
+from pbverify.data.tables.numbers import MARKS
 from pbverify.data.tables.sheet import Sheet, quoted
+from pbverify.data.tables.text_columns import Text, read_texts
 from pbverify.errors import InputError
 
-Kinds = dict[str, str | None]  # for each column, "number", "category", or None to look
+# For each column, a kind that the user may declare, or None to look. "category" takes each cell as
+# it is written; "text" makes one category of all the ways of writing a missing value.
+Kinds = dict[str, str | None]
 Typed = tuple[Column, np.ndarray]
 
+_DECLARED_MARKS = {"decimal-point": ".", "decimal-comma": ","}
 _INFINITE = re.compile(r"[-+−]?(inf|infinity|∞)", re.IGNORECASE)
 _QUANTITY = re.compile(r"[-+−(]?[$€£¥]? ?[-+−]?\d[\d.,' ]*\s?[^\d\s]{0,8}")
 _FEW = 12  # so few different quantities, such as shirt sizes, may well be categories
+_EXPLAINED = 30
 
 
-@dataclass(frozen=True)
-class _Text:
-    """A column as its different cells, so that each is read once."""
+@dataclass
+class _Doubt(Exception):
+    """Why a column cannot be read, and the kind that would settle it."""
 
-    cells: pa.Array
-    index: np.ndarray  # of each row's cell
-    numbers: dict[str, np.ndarray]  # each cell's value under each decimal mark
-
-    def first(self, chosen: np.ndarray) -> tuple[int, str]:
-        """The first row that holds one of the chosen cells, and that cell."""
-        row = int(np.argmax(chosen[self.index]))
-        return row, self.cells[int(self.index[row])].as_py()
-
-    def matches(self, pattern: re.Pattern[str]) -> np.ndarray:
-        return np.array([pattern.fullmatch(cell) is not None for cell in self.cells.to_pylist()])
-
-    @property
-    def numeric(self) -> np.ndarray:
-        return np.any([~np.isnan(values) for values in self.numbers.values()], axis=0)
-
-    @property
-    def marks(self) -> list[str]:
-        """Those under which every cell is a number."""
-        return [mark for mark in MARKS if not np.isnan(self.numbers[mark]).any()]
+    row: int
+    problem: str
+    kind: str
 
 
 def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
+    """All the doubts about the table are raised together."""
     typed: dict[str, Typed] = {}
-    written: dict[str, _Text] = {}
+    strings: dict[str, pa.Array] = {}
+    written: dict[str, tuple[Text, list[str]]] = {}
+    doubts: dict[str, _Doubt] = {}
+
+    @contextmanager
+    def reading(name: str) -> Iterator[None]:
+        try:
+            yield
+        except _Doubt as doubt:
+            doubts[name] = doubt
+
     for name, kind in kinds.items():
         cells = sheet.columns[name]
-        if kind != "category" and _holds_numbers(cells.type):
-            values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            typed[name] = Column(name), _finite(sheet, name, values)
-            continue
-        text = _as_text(sheet, name, cells)
-        if kind is None and pa.types.is_dictionary(cells.type) and not cells.null_count:
-            kind = "category"
-        if kind == "number" or (kind is None and _mostly_numbers(text)):
-            _refuse_words(sheet, name, text)
-            written[name] = text
-        else:
-            if kind is None:
-                _refuse_doubtful_categories(sheet, name, text)
-            typed[name] = _categories(name, text)
-    shown = {text.marks[0] for text in written.values() if len(text.marks) == 1}
-    for name, text in written.items():
-        values = text.numbers[_decimal_mark(sheet, name, text, shown)][text.index]
-        typed[name] = Column(name), _finite(sheet, name, values)
+        with reading(name):
+            if kind not in ("category", "text") and _holds_numbers(cells.type):
+                typed[name] = Column(name), _finite(_floats(cells))
+            else:
+                strings[name] = _strings(cells)
+    for name, text in zip(strings, read_texts(list(strings.values()), sheet.nulls), strict=True):
+        kind, words = kinds[name] or _stored_kind(sheet.columns[name]), text.vocabulary
+        with reading(name):
+            if kind in ("category", "text"):
+                typed[name] = _categories(name, text, merged=kind == "text")
+            elif _holds_truth(text):
+                typed[name] = Column(name), words.truth[text.index]
+            elif kind or _mostly_numbers(text):
+                written[name] = text, _marks(text, _DECLARED_MARKS.get(kind or ""))
+            else:
+                _refuse_doubtful_categories(text)
+                typed[name] = _categories(name, text, merged=True)
+    shown = {marks[0] for _, marks in written.values() if len(marks) == 1}
+    for name, (text, marks) in written.items():
+        with reading(name):
+            mark = marks[0] if len(marks) == 1 else _likely_mark(sheet, text, shown)
+            typed[name] = Column(name), _finite(text.vocabulary.numbers[mark][text.index])
+    if doubts:
+        raise _report(sheet, {name: doubts[name] for name in kinds if name in doubts})
     return {name: typed[name] for name in kinds}
+
+
+def missing_rows(sheet: Sheet, name: str, kind: str | None) -> np.ndarray:
+    """Where the column has no value. In one declared as categories, only an empty cell has none."""
+    cells = sheet.columns[name]
+    if _holds_numbers(cells.type):
+        return np.isnan(_floats(cells))
+    try:
+        (text,) = read_texts([_strings(cells)], sheet.nulls)
+    except _Doubt as doubt:
+        raise sheet.fault(doubt.row, name, doubt.problem) from None
+    words = text.vocabulary
+    if (kind or _stored_kind(cells)) == "category":
+        spelt, _, index = text.distinct()
+        return np.array([not cell for cell in spelt])[index]
+    is_text = not (_mostly_numbers(text) or _holds_truth(text))
+    return (words.missing if is_text else words.no_number)[text.index]
 
 
 def category_name(cell: str) -> str:
@@ -81,127 +106,125 @@ def category_name(cell: str) -> str:
     return text.removesuffix(".0") if re.fullmatch(r"-?\d+\.0", text) else text
 
 
+def _report(sheet: Sheet, doubts: dict[str, _Doubt]) -> InputError:
+    lines = [f"{sheet.place(d.row, name)}: {d.problem}" for name, d in doubts.items()]
+    if len(lines) > _EXPLAINED:
+        lines[_EXPLAINED:] = [f"and {len(lines) - _EXPLAINED:,} more."]
+    flags = " ".join(f"--column {shlex.quote(f'{name}={d.kind}')}" for name, d in doubts.items())
+    remedy = f"Correct the cells, or give {flags} (columns= in Python)."
+    if any(doubt.kind != "ignore" for doubt in doubts.values()):
+        remedy += " The kind 'ignore' leaves a column out."
+    if len(lines) == 1:
+        return InputError(f"{sheet.source}, {lines[0]} {remedy}")
+    listed = "".join(f"\n  {line}" for line in lines)
+    return InputError(f"{len(doubts):,} columns of {sheet.source} are in doubt.{listed}\n{remedy}")
+
+
 def _holds_numbers(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
-def _as_text(sheet: Sheet, name: str, cells: pa.Array) -> _Text:
+def _mostly_numbers(text: Text) -> bool:
+    words = text.vocabulary
+    return 2 * text.count(words.numeric) >= len(text.index) - text.count(words.marker)
+
+
+def _holds_truth(text: Text) -> bool:
+    if text.vocabulary.numeric[text.index[0]]:  # which spares most columns the rest
+        return False
+    truth = ~np.isnan(text.vocabulary.truth[text.index])
+    return bool((truth | text.vocabulary.marker[text.index]).all())
+
+
+def _stored_kind(cells: pa.Array) -> str | None:
+    """A format may list a column's categories. If "?" is among them, it is one of its own."""
+    if not pa.types.is_dictionary(cells.type):
+        return None
+    listed = (str(category).strip() for category in cells.dictionary.to_pylist())
+    return "category" if any(map(MISSING.fullmatch, listed)) else "text"
+
+
+def _floats(cells: pa.Array) -> np.ndarray:
+    return np.asarray(cells.to_numpy(zero_copy_only=False), float)
+
+
+def _strings(cells: pa.Array) -> pa.Array:
     try:
         if pa.types.is_dictionary(cells.type):
-            cells = cells.dictionary.cast(pa.large_string()).take(cells.indices)
-        text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()).fill_null(""))
+            return cells.dictionary.cast(pa.large_string()).take(cells.indices)
+        return cells if cells.type == pa.large_string() else cells.cast(pa.large_string())
     except pa.ArrowException:
-        raise InputError(
-            f"the column {quoted(name)} of {sheet.source} holds {cells.type}, not numbers or "
-            f"text. Give each value a column of its own, or {_option(name, 'ignore')}."
-        ) from None
-    encoded = text.dictionary_encode()
-    return _Text(encoded.dictionary, encoded.indices.to_numpy(), readings(encoded.dictionary))
+        problem = f"it holds {cells.type}, not numbers or text. Each value needs its own column."
+        raise _Doubt(0, problem, "ignore") from None
 
 
-def _mostly_numbers(text: _Text) -> bool:
-    numeric = text.numeric
-    if numeric.all():
-        return True
-    present = ~text.matches(MISSING)
-    return bool(2 * numeric[text.index].sum() >= present[text.index].sum())
+def _finite(values: np.ndarray) -> np.ndarray:
+    if np.count_nonzero(np.isinf(values)):
+        raise _Doubt(int(np.argmax(np.isinf(values))), "the value is not finite.", "ignore")
+    return np.where(np.isnan(values), np.nan, values + 0.0)  # one NaN and one 0, for the digest
 
 
-def _option(name: str, kind: str) -> str:
-    purpose = {"ignore": "leave the column out", "category": "read its cells as categories"}[kind]
-    return f"{purpose} with --column {quoted(f'{name}={kind}')} (columns= in Python)"
+def _marks(text: Text, declared: str | None) -> list[str]:
+    """The decimal marks under which every cell that is not missing is a number."""
+    unread = {mark: cells[text.index] for mark, cells in text.vocabulary.unread.items()}
+    allowed = [declared] if declared else MARKS
+    if marks := [mark for mark in allowed if not np.count_nonzero(unread[mark])]:
+        return marks
+    if (neither := np.all([unread[mark] for mark in allowed], axis=0)).any():
+        cell = text.cell(row := int(np.argmax(neither)))
+        if _INFINITE.fullmatch(cell):
+            raise _Doubt(row, f"{quoted(cell)} is not finite.", "ignore")
+        raise _Doubt(row, f"{quoted(cell)} is not a number, in a column of numbers.", "category")
+    rare, usual = (int(np.argmax(rows)) for rows in sorted(unread.values(), key=np.count_nonzero))
+    cells = f"{quoted(text.cell(rare))} and {quoted(text.cell(usual))}"
+    raise _Doubt(rare, f"{cells} have different decimal marks.", "category")
 
 
-def _missing(sheet: Sheet, name: str, row: int, cell: str, count: int) -> InputError:
-    what = f"{quoted(cell)} marks a missing value" if cell else "the value is missing"
-    others = f", as in {count - 1:,} more of its rows" if count > 1 else ""
-    return sheet.fault(
-        row, name, f"{what}{others}. Fill it in, remove the row, or {_option(name, 'ignore')}."
+def _likely_mark(sheet: Sheet, text: Text, shown: set[str]) -> str:
+    """For a column that does not show its own: the one that the other columns agree on."""
+    point, comma = (text.vocabulary.numbers[mark][text.index] for mark in MARKS)
+    differ = (point != comma) & ~np.isnan(point)
+    if not differ.any():
+        return "."
+    rows = np.flatnonzero(differ).tolist()
+    row = next((row for row in rows if "," in text.cell(row)), rows[0]) if sheet.points else rows[0]
+    cell = text.cell(row)
+    if "," not in cell and (sheet.points or ("," not in shown and not sheet.semicolons)):
+        return "."
+    if len(shown) == 1 and not sheet.points:
+        return next(iter(shown))
+    low, high = sorted((point[row], comma[row]))
+    problem = (
+        f"{quoted(cell)} could be {low:.12g} or {high:.12g}. The kind 'decimal-point' reads it as "
+        f"{point[row]:.12g}, and 'decimal-comma' as {comma[row]:.12g}."
     )
+    raise _Doubt(row, problem, "decimal-comma" if sheet.semicolons else "decimal-point")
 
 
-def _finite(sheet: Sheet, name: str, values: np.ndarray) -> np.ndarray:
-    if (gaps := np.isnan(values)).any():
-        raise _missing(sheet, name, int(np.argmax(gaps)), "", int(gaps.sum()))
-    if np.isinf(values).any():
-        row = int(np.argmax(np.isinf(values)))
-        raise sheet.fault(row, name, "the value is not finite. Correct it, or remove the row.")
-    return values + 0.0  # -0 is 0
-
-
-def _refuse_words(sheet: Sheet, name: str, text: _Text) -> None:
-    if text.numeric.all():
-        return
-    row, cell = text.first(~text.numeric)
-    if MISSING.fullmatch(cell):
-        raise _missing(sheet, name, row, cell, int(text.matches(MISSING)[text.index].sum()))
-    if _INFINITE.fullmatch(cell):
-        raise sheet.fault(
-            row, name, f"{quoted(cell)} is not finite. Correct it, or remove the row."
-        )
-    raise sheet.fault(
-        row,
-        name,
-        f"{quoted(cell)} is not a number, in a column of numbers. Correct it, remove the row, or "
-        f"{_option(name, 'category')}.",
-    )
-
-
-def _refuse_doubtful_categories(sheet: Sheet, name: str, text: _Text) -> None:
-    if (gaps := text.matches(MISSING)).any():
-        fault = _missing(sheet, name, *text.first(gaps), int(gaps[text.index].sum()))
-        raise InputError(f"{fault} To make it a category, give {quoted(f'{name}=category')}.")
-    if len(text.cells) > _FEW and (quantities := text.matches(_QUANTITY)).mean() > 0.9:
-        row, cell = text.first(quantities & ~text.numeric)
-        raise sheet.fault(
-            row,
-            name,
-            f"{quoted(cell)} is a number with a unit or a symbol. Write plain numbers, such as "
-            f"-1.5, or {_option(name, 'category')}.",
-        )
+def _refuse_doubtful_categories(text: Text) -> None:
+    spelt, rows, _ = text.distinct()
+    words, entries = text.vocabulary, text.index[rows]
+    present = {spelt[i]: int(rows[i]) for i in np.flatnonzero(~words.marker[entries])}
+    quantities = [cell for cell in present if _QUANTITY.fullmatch(cell)]
+    if len(present) > _FEW and len(quantities) > 0.9 * len(present):
+        cell = min(quantities, key=lambda cell: bool(words.numeric[text.index[present[cell]]]))
+        problem = f"{quoted(cell)} is a number with a unit or a symbol, not a plain one like -1.5."
+        raise _Doubt(present[cell], problem, "category")
     spellings: dict[str, str] = {}
-    for position, cell in enumerate(map(category_name, text.cells.to_pylist())):
+    for cell, row in zip(map(category_name, present), present.values(), strict=True):
         # Single letters and free text differ in case on purpose.
         other = spellings.setdefault(cell.casefold(), cell)
-        if other != cell and len(cell) > 1 and len(text.cells) < len(text.index) / 2:
-            raise sheet.fault(
-                int(np.argmax(text.index == position)),
-                name,
-                f"{quoted(cell)} differs from {quoted(other)} above it only in letter case. Spell "
-                f"them alike, or, to keep them apart, {_option(name, 'category')}.",
-            )
+        if other != cell and len(cell) > 1 and len(present) < len(text.index) / 2:
+            problem = f"{quoted(cell)} differs from {quoted(other)} above it only in letter case."
+            raise _Doubt(row, problem, "category")
 
 
-def _categories(name: str, text: _Text) -> Typed:
-    cells = [category_name(cell) for cell in text.cells.to_pylist()]
+def _categories(name: str, text: Text, merged: bool) -> Typed:
+    spelt, rows, index = text.distinct()
+    words, entries = text.vocabulary, text.index[rows]
+    gaps = words.missing[entries] & merged
+    cells = ["" if gap else category_name(cell) for cell, gap in zip(spelt, gaps, strict=True)]
     categories = tuple(sorted(set(cells), key=lambda cell: (cell.casefold(), cell)))
     position = {category: index for index, category in enumerate(categories)}
-    return Column(name, categories), np.array([position[cell] for cell in cells], float)[text.index]
-
-
-def _decimal_mark(sheet: Sheet, name: str, text: _Text, shown: set[str]) -> str:
-    """The column's own if it shows one, or else the one that the other columns agree on."""
-    point, comma = (text.numbers[mark] for mark in MARKS)
-    if not text.marks:
-        rare, usual = sorted((np.isnan(point), np.isnan(comma)), key=lambda m: m[text.index].sum())
-        row, cell = text.first(rare)
-        raise sheet.fault(
-            row,
-            name,
-            f"{quoted(cell)} and {quoted(text.first(usual)[1])} have different decimal marks. "
-            "Use one throughout the column.",
-        )
-    if len(text.marks) == 1 or np.array_equal(point, comma):
-        return text.marks[0]
-    row, cell = text.first(point != comma)
-    if "," not in cell and "," not in shown and not sheet.semicolons:
-        return "."
-    if len(shown) == 1:
-        return next(iter(shown))
-    values = sorted(float(reading[text.index[row]]) for reading in (point, comma))
-    raise sheet.fault(
-        row,
-        name,
-        f"{quoted(cell)} could be {values[0]:.12g} or {values[1]:.12g}. Save the numbers without "
-        "thousands separators, or with four decimal places.",
-    )
+    column = Column(name, categories, merged and bool(words.marker[entries].any()))
+    return column, np.array([position[cell] for cell in cells], float)[index]

@@ -1,19 +1,22 @@
 """A sheet's columns, sorted into features and a target."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from pbverify.data.dataset import Column, Dataset, Features, name_key
-from pbverify.data.tables.cells import Kinds, Typed, read_columns
-from pbverify.data.tables.sheet import Sheet, quoted
+from pbverify.data.arrays import from_rows
+from pbverify.data.dataset import Column, Dataset, Features, name_key, unlabelled_note
+from pbverify.data.rows import labelled_rows
+from pbverify.data.tables.cells import Kinds, Typed, missing_rows, read_columns
+from pbverify.data.tables.sheet import USUAL_TARGETS, Sheet, quoted
 from pbverify.data.target import Target, looks_like_classes, parse_target
 from pbverify.errors import InputError
 
-_USUAL_TARGETS = ("target", "label", "class", "y")
 _LONGEST_LABEL = 1000
 
 
@@ -22,16 +25,42 @@ def dataset(
 ) -> Dataset:
     """`like` is other data, whose columns and kinds these rows must have."""
     goal, kinds = _find_target(sheet, target), _kinds(sheet, declared)
-    if like is not None and like.x.columns:
-        kinds = {goal.name: "category" if like.y.dtype.kind == "U" else None}
-        kinds |= _kinds_of(sheet, like.x.columns)
     if goal.name not in kinds:
         raise InputError(f"the column {quoted(goal.name)} is the target, so it cannot be ignored.")
+    # Only the user's word makes a label of "?", so this comes before the kinds of `like`.
+    gaps = missing_rows(sheet, goal.name, kinds[goal.name])
+    if gaps.all():
+        raise InputError(f"the target {quoted(goal.name)} is missing in all of {sheet.source}.")
+    if like is not None and like.x.columns:
+        sheet, marked = _completed(sheet, like.x.columns), kinds
+        kinds = {goal.name: "category" if like.y.dtype.kind == "U" else None}
+        kinds |= _kinds_of(sheet, like.x.columns)
+        kinds |= {name: kind for name in kinds if (kind := marked.get(name))}
+    notes = sheet.notes
+    if gaps.any():
+        sheet, notes = sheet.only(np.flatnonzero(~gaps)), (*notes, unlabelled_note(gaps.sum()))
     typed = read_columns(sheet, kinds)
-    y = goal.apply(_targets(sheet, *typed.pop(goal.name)))
+    column, values = typed.pop(goal.name)
+    y = goal.apply(_targets(sheet, column, values))
     labelled = y.dtype.kind != "f" or (kinds[goal.name] != "number" and looks_like_classes(y))
     y = y.astype(np.int64) if labelled and y.dtype.kind == "f" else y
-    return Dataset(_features(sheet, typed), y, labelled, "columns", notes=sheet.notes)
+    left_out = _left_out(sheet, [*typed, *([] if goal.sign else [goal.name])])
+    return Dataset(_features(sheet, typed), y, labelled, "columns", None, notes, left_out)
+
+
+def paired(
+    sheet: Sheet, y: Any, target: str | None, declared: Mapping[str, str], role: str
+) -> Dataset:
+    """Features from a table, and targets that are given beside it."""
+    x = features(sheet, declared)
+    data = from_rows((x, y), None, target, role)
+    keys = _left_out(sheet, [column.name for column in x.columns or ()])
+    if keys is None:
+        return data
+    keys = labelled_rows((keys, y), role)[0][0]
+    if data.left_out is not None:
+        keys = keys * len(keys) + data.left_out
+    return replace(data, left_out=keys)
 
 
 def features(sheet: Sheet, declared: Mapping[str, str]) -> Features:
@@ -40,7 +69,28 @@ def features(sheet: Sheet, declared: Mapping[str, str]) -> Features:
 
 def features_like(sheet: Sheet, columns: Sequence[Column]) -> Features:
     """Those columns, in that order and of those kinds, whatever else the sheet has."""
+    sheet = _completed(sheet, columns)
     return _features(sheet, read_columns(sheet, _kinds_of(sheet, columns)))
+
+
+def _completed(sheet: Sheet, columns: Sequence[Column]) -> Sheet:
+    """A sparse file need not mention the features that are 0 in all of its rows."""
+    if not sheet.open_ended:
+        return sheet
+    absent = [column.name for column in columns if column.name.startswith("feature ")]
+    zeros = dict.fromkeys(absent, pa.array(np.zeros(len(sheet))))
+    return replace(sheet, columns=zeros | sheet.columns)
+
+
+def _left_out(sheet: Sheet, kept: Iterable[str]) -> np.ndarray | None:
+    """A number for each row, equal for rows that agree in all columns but those kept."""
+    others = [sheet.columns[name] for name in sheet.columns.keys() - kept]
+    others += [] if sheet.row_labels is None else [sheet.row_labels]
+    if not others:
+        return None
+    numbers: dict[str, int] = {}
+    rows = map(repr, zip(*(cells.to_pylist() for cells in others), strict=True))
+    return np.array([numbers.setdefault(row, len(numbers)) for row in rows])
 
 
 def _kinds(sheet: Sheet, declared: Mapping[str, str]) -> Kinds:
@@ -49,20 +99,24 @@ def _kinds(sheet: Sheet, declared: Mapping[str, str]) -> Kinds:
 
 
 def _kinds_of(sheet: Sheet, columns: Sequence[Column]) -> Kinds:
-    return {
-        sheet.require(c.name): "number" if c.categories is None else "category" for c in columns
-    }
+    def kind(column: Column) -> str:
+        return "number" if column.categories is None else "text" if column.gaps else "category"
+
+    return {sheet.require(column.name): kind(column) for column in columns}
 
 
 def _features(sheet: Sheet, typed: Mapping[str, Typed]) -> Features:
     if not typed:
         raise InputError(f"{sheet.source} has no column left to predict the target from.")
     columns, values = zip(*typed.values(), strict=True)
-    return Features(np.column_stack(values), columns)
+    return Features(np.column_stack(values), columns, sheet.open_ended)
 
 
 def _targets(sheet: Sheet, column: Column, values: np.ndarray) -> np.ndarray:
     if column.categories is None:
+        if np.isnan(values).any():
+            problem = "the target is not a number. Correct it, or leave the cell empty."
+            raise sheet.fault(int(np.argmax(np.isnan(values))), column.name, problem)
         return values
     for index, label in enumerate(column.categories):
         if not 0 < len(label) <= _LONGEST_LABEL:
@@ -77,7 +131,7 @@ def _targets(sheet: Sheet, column: Column, values: np.ndarray) -> np.ndarray:
 
 def _find_target(sheet: Sheet, target: str | None) -> Target:
     if target is None:
-        usual = [name for name in sheet.columns if name_key(name) in _USUAL_TARGETS]
+        usual = [name for name in sheet.columns if name_key(name) in USUAL_TARGETS]
         if len(usual) != 1:
             raise InputError(
                 f"say which column of {sheet.source} to predict, with --target (target= in "

@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 MARKS = (".", ",")
-MISSING = re.compile(r"|[-–—?.]+|n/?a|<na>|nan|nat|null|#n/a|#[\w/]+[!?]", re.IGNORECASE)
 TRUTH = {"false": 0.0, "true": 1.0}
 
 
@@ -24,19 +23,16 @@ _TYPOGRAPHY = {"−": "-", "–": "-", "’": "'"}
 
 
 def is_number(cell: str) -> bool:
-    plain = unicodedata.normalize("NFKC", re.sub(_RAISED, "^", cell.strip())).translate(
-        str.maketrans(_TYPOGRAPHY)
-    )
+    plain = cell.strip()
+    if not plain.isascii():
+        plain = unicodedata.normalize("NFKC", re.sub(_RAISED, "^", plain))
+        plain = plain.translate(str.maketrans(_TYPOGRAPHY))
     return _EITHER.match(plain) is not None
 
 
 def readings(cells: pa.Array) -> dict[str, np.ndarray]:
     """The cells' values under each decimal mark, with NaN for a cell that is no number under it."""
-    if len(cells) < 8:
-        words = [cell.lower() for cell in cells.to_pylist()]
-        if all(word in TRUTH or MISSING.fullmatch(word) for word in words):
-            return dict.fromkeys(MARKS, np.array([TRUTH.get(word, np.nan) for word in words]))
-    if not pc.all(pc.string_is_ascii(cells)).as_py():
+    if not pc.all(pc.string_is_ascii(cells), min_count=0).as_py():
         cells = pc.utf8_normalize(pc.replace_substring_regex(cells, _RAISED, "^"), "NFKC")
         for typeset, plain in _TYPOGRAPHY.items():
             cells = pc.replace_substring(cells, typeset, plain)
