@@ -105,6 +105,13 @@ def test_the_target_chooses_among_sheets(read):
     assert read(book, "old!class").notes == ("The sheet 'old' is read.",)
 
 
+def test_a_workbooks_own_numbers_are_not_read_with_the_marks_of_its_text(read):
+    data = read(workbook(data=[["a", "b", "y"], [1.234, "0,5", 0], [2, "1.001,5", 1]]), "y")
+    assert data.x.values.tolist() == [[1.234, 0.5], [2, 1001.5]]
+    data = read(workbook(data=[["a", "b", "y"], ["3.750", "0,5", 0], [2, "1", 1]]), "y")
+    assert data.x.values.tolist() == [[3750, 0.5], [2, 1]]
+
+
 def test_merged_cells_hold_the_value_of_all_their_rows(read):
     assert read(workbook("B3:B4", data=ROWS), "class").x.values[:, 1].tolist() == [0, 1, 1]
 
@@ -125,7 +132,8 @@ def test_merged_cells_hold_the_value_of_all_their_rows(read):
         ('{"a": 1, "class": 2}\n{"a": 1,', "line 2, is not one whole JSON"),
         ('{\n "a": [1, 2],\n "class": [0, 1]\n}', "JSON Lines"),
         ('{"a": [1, 2], "class": 0}', "list.*a=ignore"),
-        (workbook(data=[[], *ROWS, ["1,234", "west", 1, "a"]]), "line 7.*could be 1.234 or 1234"),
+        (workbook(data=[[], *ROWS, ["0,25", "west", 1, "a"]]), "line 7.*different decimal marks"),
+        ('// a remark\n{"a": 1, "class": 2}\n', "line 1, is not one whole JSON"),
         (workbook(data=[["a title"]]), "no visible sheet"),
         (workbook(data=ROWS)[:-30], "cannot read"),
         ("%%MatrixMarket matrix coordinate real general\n2 2 1\n1 1 5\n", "Matrix Market"),

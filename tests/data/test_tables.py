@@ -237,6 +237,11 @@ def test_a_short_first_row_is_not_a_title(read, first, rest):
     assert len(read("Survey of 2020, part 2\n" + f"{rest}\n" * 5, "5")) == 5
 
 
+def test_a_slip_in_the_first_row_does_not_make_it_a_header(read):
+    with pytest.raises(InputError, match=r"line 1 .*'about 6' is not a number"):
+        read("about 6,1,1,0\n" + "5,2,1,1\n" * 3, "4")
+
+
 def test_columns_aligned_by_spaces_and_tabs(read):
     data = read(' 18.0   8   307.0\t"ford torino"\n  9.5   4    97.0\t"fiat 128"\n' * 3, "4")
     assert data.x.values[:2].tolist() == [[18, 8, 307], [9.5, 4, 97]]

@@ -23,8 +23,7 @@ _DATA = re.compile(r"(?im)^[ \t]*@data\b.*")
 
 
 def recognises(text: str) -> bool:
-    first = re.search(r"(?m)^[^\S\n]*[^%\s].*", text)
-    return bool(first and re.match(r"(?i)\s*@(relation|attribute)\s", first[0]))
+    return re.search(r"(?im)^[ \t]*@attribute\s.*\n\s*(%|@attribute\s|@data\b)", text) is not None
 
 
 def read(text: str, source: str) -> Sheet:
@@ -47,7 +46,7 @@ def read(text: str, source: str) -> Sheet:
     pairs = zip(table["attributes"], zip(*table["data"], strict=True), strict=False)
     columns = [_column(kind, cells) for (_, kind), cells in pairs]
     sheet = make_sheet(source, [name for name, _ in table["attributes"]], columns)
-    return replace(sheet, lines=rows, nulls=True, points=True)
+    return replace(sheet, lines=rows, nulls=True)
 
 
 def _column(kind: str | list[str], cells: tuple[Any, ...]) -> pa.Array:

@@ -186,12 +186,10 @@ def _likely_mark(sheet: Sheet, text: Text, shown: set[str]) -> str:
     differ = (point != comma) & ~np.isnan(point)
     if not differ.any():
         return "."
-    rows = np.flatnonzero(differ).tolist()
-    row = next((row for row in rows if "," in text.cell(row)), rows[0]) if sheet.points else rows[0]
-    cell = text.cell(row)
-    if "," not in cell and (sheet.points or ("," not in shown and not sheet.semicolons)):
+    cell = text.cell(row := int(np.argmax(differ)))
+    if "," not in cell and "," not in shown and not sheet.semicolons:
         return "."
-    if len(shown) == 1 and not sheet.points:
+    if len(shown) == 1:
         return next(iter(shown))
     low, high = sorted((point[row], comma[row]))
     problem = (

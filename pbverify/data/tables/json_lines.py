@@ -11,7 +11,8 @@ from pbverify.errors import InputError
 
 
 def recognises(text: str) -> bool:
-    return re.match(r'\s*\{\s*["}]', text) is not None
+    """Also below a stray line or two, which must be refused and not taken for a title."""
+    return re.match(r'\s*\{\s*["}]|(.*\n){1,3}\{ ?".*\} *(\n|$)', text) is not None
 
 
 def read(text: str, source: str) -> Sheet:
@@ -31,4 +32,4 @@ def read(text: str, source: str) -> Sheet:
     names = dict.fromkeys(name for row in rows.values() for name in row)
     check_size(source, len(names) * len(rows))
     columns = {name: [row.get(name) for row in rows.values()] for name in names}
-    return replace(read_frame(columns, source), lines=list(rows), points=True)
+    return replace(read_frame(columns, source), lines=list(rows))

@@ -23,7 +23,6 @@ class Sheet:
     lines: Sequence[int] | None = None  # of each row, in a text file or a workbook
     notes: tuple[str, ...] = ()
     semicolons: bool = False  # as a spreadsheet writes where the comma is the decimal mark
-    points: bool = False  # the format's own numbers have decimal points
     nulls: bool = False  # the format has its own missing value, so the text NA is a word
     open_ended: bool = False  # a column that the file never mentions is 0 in every row
     aliases: Mapping[str, str] = field(default_factory=dict)  # other names of columns

@@ -32,7 +32,7 @@ def read_workbook(raw: bytes, source: str, wanted: str | None) -> Sheet:
     notes = [f"The sheet {quoted(chosen[0])} is read."] if len(tables) > 1 else []
     found = sheet.find(column)
     aliases = {name_key(wanted): found} if wanted and found else {}
-    return replace(sheet, notes=(*notes, *sheet.notes), points=True, aliases=aliases)
+    return replace(sheet, notes=(*notes, *sheet.notes), aliases=aliases)
 
 
 def _tables(raw: bytes, source: str) -> dict[str, list[Record]]:
@@ -69,7 +69,10 @@ def _records(sheet: Any) -> list[Record]:
 
 
 def _written(value: object) -> str:
-    return repr(value).removesuffix(".0") if isinstance(value, float) else str(value)
+    if not isinstance(value, float):
+        return str(value)
+    text = repr(value).removesuffix(".0")
+    return f"{text}0" if text[-4:-3] == "." and "e" not in text else text  # 1.234 could be 1234
 
 
 def _keys(rows: list[Record]) -> set[str]:
