@@ -1,0 +1,73 @@
+"""A user's `Training`, as a loop on flat weights."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+import numpy as np
+
+from pbverify.errors import InputError
+from pbverify.models.model import FlatModel
+from pbverify.models.native import in_precision
+from pbverify.staged.training import Loop, Training
+
+
+class OwnLoop:
+    runs_user_code = True
+
+    def __init__(self, training: Training, model: FlatModel, rows: Any, seed: int) -> None:
+        self._training, self._model, self._seed = training, model, seed
+        # Its own copy, so that it cannot alter the rows that are certified.
+        self._data = tuple(part.copy() for part in in_precision(rows, model.precision))
+
+    def loop(self, hyper: Mapping[str, Any], steps: int) -> Loop:
+        return self
+
+    def init(self, weights: np.ndarray) -> Any:
+        with self._calling("init"):
+            return self._training.init(self._params(weights))
+
+    def advance(
+        self, weights: np.ndarray, state: Any, first: int, last: int
+    ) -> tuple[np.ndarray, Any]:
+        params = self._params(weights)
+        with self._calling("advance"):
+            result = self._training.advance(params, state, self._data, first, last, self._seed)
+        if not (isinstance(result, tuple | list) and len(result) == 2):
+            raise InputError(f"advance must return (params, state), not {type(result).__name__}.")
+        return self._weights(result[0]), result[1]
+
+    def _params(self, weights: np.ndarray) -> Any:
+        params = self._model.assemble(self._model.typed(weights))
+        for name in self._model.model.frozen:
+            params[name] = params[name].copy()
+        return params
+
+    def _weights(self, params: Any) -> np.ndarray:
+        model = self._model
+        try:
+            tensors = [np.asarray(tensor) for tensor in model.tensors(params)]
+        except (TypeError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"advance must return params as it was given them, as NumPy arrays: {error}"
+            ) from error
+        for name, tensor, shape in zip(model.names, tensors, model.shapes, strict=True):
+            if tensor.shape != shape:
+                raise InputError(
+                    f"advance returned {name or 'params'} with shape {tensor.shape}, not {shape}."
+                )
+        for name in model.model.frozen:
+            if not np.array_equal(params[name], model.model.params[name]):
+                raise InputError(f"advance changed {name}, which is frozen and so gets no kicks.")
+        return np.concatenate([tensor.ravel() for tensor in tensors]).astype(model.precision)
+
+    @contextmanager
+    def _calling(self, role: str) -> Iterator[None]:
+        try:
+            with jax.enable_x64(self._model.precision is np.float64):
+                yield
+        except MemoryError:
+            raise
+        except Exception as error:  # the user's code can raise anything
+            raise InputError(f"the loop's {role} raised {type(error).__name__}: {error}") from error

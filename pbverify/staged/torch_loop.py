@@ -1,0 +1,130 @@
+"""A PyTorch optimiser as a loop. Each stretch builds its own module, optimiser and scheduler."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+
+from pbverify.errors import InputError
+from pbverify.models.pytorch import FlatModule
+from pbverify.staged.batching import Batching
+from pbverify.staged.instalments import one_way
+from pbverify.staged.training import Loop
+
+Factory = Callable[[list[Any]], Any]  # parameters -> an optimiser, with or without a scheduler
+
+_FORM = "as in: lambda params: torch.optim.AdamW(params, lr=1e-3)"
+
+
+class TorchTrainer:
+    def __init__(
+        self,
+        build: Callable[[Mapping[str, Any]], Factory],
+        model: FlatModule,
+        rows: Any,
+        batching: Batching,
+    ) -> None:
+        self.build, self.model, self.batching = build, model, batching
+        self._rows = model.as_tensors(rows)
+        self._epoch = lru_cache(2)(lambda number: torch.from_numpy(batching.epoch(number)))
+
+    def loop(self, hyper: Mapping[str, Any], steps: int) -> Loop:
+        if scheduled := [name for name, value in hyper.items() if callable(value)]:
+            raise InputError(
+                f"a PyTorch optimiser takes no schedule for {scheduled[0]}. Give a function of "
+                "params that returns (optimiser, scheduler)."
+            )
+        return _TorchLoop(self, self.build(hyper), steps)
+
+    def batch(self, k: int) -> tuple[Any, Any]:
+        epoch, turn = divmod(k, self.batching.per_epoch)
+        chosen = self._epoch(epoch * self.batching.reshuffles)[turn].to(self._rows[0].device)
+        return self._rows[0].index_select(0, chosen), self._rows[1].index_select(0, chosen)
+
+
+@dataclass(frozen=True)
+class _TorchLoop:
+    trainer: TorchTrainer
+    factory: Factory
+    steps: int
+    runs_user_code = True
+
+    def init(self, weights: np.ndarray) -> None:
+        """PyTorch's optimisers make their state in their first step."""
+
+    def advance(
+        self, weights: np.ndarray, state: Any, first: int, last: int
+    ) -> tuple[np.ndarray, Any]:
+        model = self.trainer.model
+        module = model.holding(weights)
+        try:
+            with model.own_randomness() as seed, torch.enable_grad():
+                state = self._train(module, state, range(first, last), seed)
+        except (InputError, MemoryError):
+            raise
+        except Exception as error:  # the user's code can raise anything
+            raise InputError(
+                f"PyTorch's training raised {type(error).__name__} in steps {first} to "
+                f"{last - 1}: {error}"
+            ) from error
+        model.refuse_learned_state(module)
+        return model.weights_of(module), state
+
+    def _train(self, module: Any, state: Any, steps: range, seed: Callable[[int], None]) -> Any:
+        trainer = self.trainer
+        base = one_way("torch", trainer.batching.seed) % 2**31
+        seed(base)
+        optimiser, scheduler = self._made(module)
+        if state is not None:
+            optimiser.load_state_dict(state["optimiser"])
+            vars(optimiser).update(state["attributes"])
+            if scheduler:
+                scheduler.load_state_dict(state["scheduler"])
+        objective: Any = trainer.model.model.objective
+        asked = inspect.signature(type(optimiser).step).parameters.get("closure")
+        needs_closure = asked is not None and asked.default is asked.empty  # as L-BFGS does
+
+        def closure() -> Any:
+            module.zero_grad()
+            value = objective(module(x), y).mean()
+            value.backward()
+            return value.detach()
+
+        getattr(optimiser, "train", bool)()  # schedule-free optimisers have modes
+        for k in steps:
+            seed(base + 1 + k)
+            x, y = trainer.batch(k)
+            if needs_closure:
+                value = optimiser.step(closure)
+            else:
+                value = closure()
+                optimiser.step()
+            if isinstance(scheduler, torch.optim.lr_scheduler.ReduceLROnPlateau):
+                scheduler.step(value)
+            elif scheduler:
+                scheduler.step()
+        if steps.stop == self.steps:
+            getattr(optimiser, "eval", bool)()
+        plain = {
+            n: v for n, v in vars(optimiser).items() if isinstance(v, int | float | torch.Tensor)
+        }
+        schedule = scheduler and scheduler.state_dict()
+        return {"optimiser": optimiser.state_dict(), "attributes": plain, "scheduler": schedule}
+
+    def _made(self, module: Any) -> tuple[Any, Any]:
+        params = [tensor for tensor in module.parameters() if tensor.requires_grad]
+        made = self.factory(list(params))
+        optimiser, scheduler = made if isinstance(made, tuple | list) else (made, None)
+        if not isinstance(optimiser, torch.optim.Optimizer):
+            raise InputError(f"the rule must give an optimiser or (optimiser, scheduler), {_FORM}")
+        held = {id(tensor) for group in optimiser.param_groups for tensor in group["params"]}
+        if not held <= set(map(id, params)):
+            raise InputError(
+                "the optimiser holds tensors other than those it was given, which would get no "
+                f"kicks. Build a fresh one on params at each call, {_FORM}"
+            )
+        return optimiser, scheduler

@@ -1,0 +1,276 @@
+"""Values for the settings that were left out, from trial draws that the certified run never uses.
+
+A first search scores plain runs by how far they move the weights, which costs a third as much as
+the real score. A second one goes on from there with rehearsals.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from math import inf, log1p
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pbverify.errors import InputError
+from pbverify.models.model import FlatModel
+from pbverify.staged.checkpoints import Checkpoints
+from pbverify.staged.instalments import Instalments
+from pbverify.staged.run import Start, staged_run
+from pbverify.staged.stages import Stages
+from pbverify.staged.survey import Survey, no_survey, survey
+from pbverify.staged.training import Failure, Loop, Moment, train
+from pbverify.staged.widths import HIDDEN, OUTPUT, VECTOR, groups
+
+# The two terms together, over the squared distance moved in widths. It was 1.0 to 1.6 in runs on
+# digits and Fashion-MNIST.
+_NATS_PER_SQUARE = 1.2
+_CHEAP_RUN = 1e9  # weights x rows of a batch x steps
+_CHEAP_TRIALS, _COSTLY_TRIALS = (30, 10), (18, 7)  # plain, and with rehearsals
+_MOST_DOUBLINGS, _MOST_DOUBLINGS_IF_COSTLY = 4, 2  # of the number of steps
+_PRICE_OF_DOUBLING = 0.003  # the gain in the bound that is worth twice the time
+_SCAN = 12  # step sizes tried in each direction, each four times the last
+
+
+class Point(NamedTuple):
+    """A setting of all that is searched. Those that were given stay at 0."""
+
+    widths: tuple[int, ...] = ()  # an index into each grid
+    pace: int = 0  # the step size is sqrt(2) to this power
+    length: int = 0  # the usual number of steps is doubled so often
+    early: int = 0  # the share that hidden layers keep for after step 0 is halved so often
+    fewer: int = 0  # pairs of stages to leave out
+
+
+Move = Callable[[Point, int], Point]  # in the direction 1 or -1
+
+
+@dataclass(frozen=True, eq=False)
+class Search:
+    model: FlatModel
+    loop: Callable[[Mapping[str, float], int], Loop]  # from the tuned hyperparameters and the steps
+    step_size: str | None  # its name, if it is to be found
+    steps: int  # as given, or the usual number
+    free_steps: bool
+    batch_size: int
+    stages: Stages
+    fixed: frozenset[str]  # the fields of the stages that were given
+    grids: Mapping[str, Sequence[float]]  # by group of tensors; empty if the widths were given
+    start: Callable[[tuple[int, ...]], Start]  # the trials', at these places in the grids
+    objective: Callable[[np.ndarray], float] | None  # on a few rows
+    bound: Callable[[np.ndarray, float], float]  # for these weights and nats
+    rows: int
+    progress: Callable[[int, int | None], None]
+    checkpoints: Checkpoints
+    _scores: dict[object, float] = field(default_factory=dict)
+    _surveys: dict[object, Survey] = field(default_factory=dict)
+
+    def best(self) -> tuple[Point, float]:
+        """With its estimate of the bound, which is infinite if there was nothing to search."""
+        point = Point(self._first_widths())
+        if not (self.grids or self.step_size or self.free_steps):
+            return point, inf
+        if self.step_size:
+            point = point._replace(pace=self._first_pace(point))
+        plain, rehearsed = _CHEAP_TRIALS if self._is_cheap else _COSTLY_TRIALS
+        point = self._descend(point, self._plain_score, [*self._moves(2), *self._moves(1)], plain)
+        moves = [*self._moves(1)][:2] + [*self._stage_moves()] + [*self._moves(1)][2:]
+        point = self._descend(point, self._score, moves, rehearsed)
+        return point, self._score(point)
+
+    def hyper_at(self, point: Point) -> dict[str, float]:
+        return {self.step_size: float(f"{2 ** (point.pace / 2):.3g}")} if self.step_size else {}
+
+    def steps_at(self, point: Point) -> int:
+        return max(int(self.steps * 2.0**point.length), min(self.steps, 1))
+
+    def stages_at(self, point: Point) -> Stages:
+        stages = replace(self.stages, count=max(self.stages.count - 2 * point.fewer, 1))
+        if not point.early:
+            return stages
+        later = [stages.shrink / 2 ** (point.early * (g == HIDDEN)) for g in groups(self.model)]
+        return replace(stages, first=self.model.weights_only([1 - share for share in later]))
+
+    def instalments(
+        self, hyper: Mapping[str, float], steps: int, start: Start, stages: Stages
+    ) -> Instalments:
+        key = tuple(hyper.items()), steps
+        if key not in self._surveys:
+            self._surveys[key] = no_survey(steps, len(self.model.sizes))
+            if stages.survey and steps > 1:
+                self.progress(len(self._scores), None)
+                loop, kick = self.loop(hyper, steps), start.widths * start.normal(0)
+                self._surveys[key] = survey(loop, steps, start.centre, kick, self.model.sizes)
+        return stages.instalments(steps, self._surveys[key], self.model)
+
+    def estimate(
+        self, hyper: Mapping[str, float], steps: int, start: Start, stages: Stages
+    ) -> float:
+        """The bound of a whole trial, with a slope where every bound is vacuous."""
+        plan = self.instalments(hyper, steps, start, stages)
+        count = len(self._scores)
+        end = staged_run(
+            self.loop(hyper, steps), plan, start, lambda *_: self.progress(count, None)
+        )
+        ends = ((point - start.centre) / start.widths for point in (end.weights, end.drawn))
+        reached, drawn = (float(point @ point) for point in ends)
+        return self._sloped(end.weights, (reached - drawn) / 2 + end.volume)
+
+    @property
+    def _is_cheap(self) -> bool:
+        return self.model.size * self.batch_size * self.steps <= _CHEAP_RUN
+
+    def _sloped(self, weights: np.ndarray, nats: float) -> float:
+        nats = max(nats, 0.0)
+        return self.bound(weights, nats) + 0.01 * log1p(nats / self.rows) if nats < inf else inf
+
+    def _score(self, point: Point) -> float:
+        settings = self.hyper_at(point), self.steps_at(point)
+        return self._remembered(
+            ("rehearsed", point),
+            lambda: self.estimate(*settings, self.start(point.widths), self.stages_at(point)),
+        )
+
+    def _plain_score(self, point: Point) -> float:
+        return self._remembered(("plain", point), lambda: self._sloped(*self._plain_run(point)))
+
+    def _plain_run(self, point: Point) -> tuple[np.ndarray, float]:
+        """From the whole start at once: the weights, and a guess at the nats."""
+        start, steps = self.start(point.widths), self.steps_at(point)
+        z, loop = start.normal(0), self.loop(self.hyper_at(point), steps)
+        weights = train(loop, Moment(start.centre), start.widths * z, 0, steps).weights
+        if not np.isfinite(weights).all():
+            return weights, inf
+        moved, squares = (weights - start.centre) / start.widths - z, 0.0
+        for part, drawn in zip(self.model.split(moved), self.model.split(z), strict=True):
+            shrinking = min(np.vdot(part, drawn), 0.0)  # which costs little if it is weight decay
+            squares += np.vdot(part, part) - shrinking**2 / max(np.vdot(drawn, drawn), 1.0)
+        return weights, _NATS_PER_SQUARE * float(squares)
+
+    def _remembered(self, key: object, compute: Callable[[], float]) -> float:
+        if key in self._scores:
+            return self._scores[key]
+        self.progress(len(self._scores), None)
+        if saved := self.checkpoints.restore(key):
+            return self._scores.setdefault(key, float(saved[0]))
+        try:
+            with np.errstate(all="ignore"):
+                found = compute()
+        except Failure:
+            found = inf
+        except InputError:  # once a trial has worked, this is a schedule that has run out
+            if not any(score < inf for score in self._scores.values()):
+                raise
+            found = inf
+        self._scores[key] = found if found < inf else inf
+        self.checkpoints.save(key, [np.array(self._scores[key])])
+        return self._scores[key]
+
+    def _first_widths(self) -> tuple[int, ...]:
+        """The same factor for all groups, at which the start doubles the objective."""
+
+        def at(factor: float) -> tuple[int, ...]:
+            alone = len(self.grids) == 1
+            wanted = {
+                g: factor if alone or g != VECTOR else min(factor / 8, 0.25) for g in self.grids
+            }
+            return tuple(_nearest(self.grids[group], value) for group, value in wanted.items())
+
+        def objective(factor: float) -> float:
+            start = self.start(at(factor))
+            assert self.objective is not None
+            return self.objective(start.centre + start.widths * start.normal(0))
+
+        if not self.grids or self.objective is None:
+            return at(2.0)
+        factors = next(iter(self.grids.values()))
+        least = objective(factors[0])
+        limit = least + max(abs(least), 0.5)
+        index = bisect_left(factors, True, key=lambda factor: not objective(factor) <= limit)
+        return at(factors[index - 1] if 0 < index < len(factors) else 2.0)
+
+    def _first_pace(self, point: Point) -> int:
+        """The best of some short runs, from one that hardly moves to one that goes too far."""
+        short = point._replace(length=-3)
+
+        def nats(pace: int) -> float:
+            at = short._replace(pace=pace)
+            return self._remembered(("nats", at), lambda: self._plain_run(at)[1])
+
+        pace = -8
+        for _ in range(_SCAN):
+            if nats(pace) < self.rows / 1000:
+                break
+            pace -= 4
+        scores = {}
+        for _ in range(2 * _SCAN):
+            scores[pace] = self._plain_score(short._replace(pace=pace))
+            if scores[pace] > min(scores.values()) + 0.02 and nats(pace) > self.rows / 100:
+                break
+            pace += 4
+        return min(scores, key=scores.__getitem__) - 3  # the whole run is longer
+
+    def _moves(self, size: int) -> Iterator[Move]:
+        """`size` is in half doublings."""
+        paced = size if self.step_size else 0
+
+        def widen(chosen: Sequence[str], pace: int, size: int = size) -> Move:
+            return lambda point, way: point._replace(
+                widths=tuple(
+                    index + way * size * (group in chosen)
+                    for index, group in zip(point.widths, self.grids, strict=True)
+                ),
+                pace=point.pace + way * pace,
+            )
+
+        if self.step_size:
+            yield widen((), paced)
+        elif self.free_steps and size > 1:
+            yield lambda point, way: point._replace(length=point.length + way)
+        matrices = [group for group in self.grids if group != VECTOR] or list(self.grids)
+        if HIDDEN in self.grids:
+            yield from (widen([HIDDEN], 0), widen([OUTPUT], 0))
+        if self.grids:
+            yield widen(matrices, paced)
+        if self.step_size and self.free_steps and size > 1:
+            yield lambda p, way: p._replace(length=p.length + way, pace=p.pace - way)
+        if VECTOR in self.grids and VECTOR not in matrices and size > 1:
+            yield widen([VECTOR], 0, 4)
+
+    def _stage_moves(self) -> Iterator[Move]:
+        if HIDDEN in groups(self.model) and "first" not in self.fixed:
+            yield lambda point, way: point._replace(early=point.early + way)
+        if "count" not in self.fixed:
+            yield lambda point, way: point._replace(fewer=point.fewer + way)
+
+    def _allows(self, point: Point) -> bool:
+        longest = _MOST_DOUBLINGS if self._is_cheap else _MOST_DOUBLINGS_IF_COSTLY
+        places = zip(point.widths, self.grids.values(), strict=True)
+        in_grids = all(0 <= index < len(grid) for index, grid in places)
+        return in_grids and -5 <= point.length <= longest and min(point.early, point.fewer) >= 0
+
+    def _descend(
+        self, point: Point, score: Callable[[Point], float], moves: list[Move], trials: int
+    ) -> Point:
+        """Follow each move for as long as it helps, until none does or the trials are spent."""
+
+        def cost(at: Point) -> float:
+            return score(at) + _PRICE_OF_DOUBLING * at.length
+
+        most, before = len(self._scores) + trials, None
+        while point != before:
+            before = point
+            for move in moves:
+                here = point
+                for way in (1, -1):
+                    while len(self._scores) < most and self._allows(tried := move(point, way)):
+                        if not cost(tried) < cost(point):
+                            break
+                        point = tried
+                    if point != here:
+                        break
+        return point
+
+
+def _nearest(grid: Sequence[float], value: Any) -> int:
+    return int(np.argmin(np.abs(np.log(np.array(grid) / value))))
