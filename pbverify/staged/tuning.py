@@ -74,7 +74,8 @@ class Search:
             point = point._replace(pace=self._first_pace(point))
         plain, rehearsed = _CHEAP_TRIALS if self._is_cheap else _COSTLY_TRIALS
         point = self._descend(point, self._plain_score, [*self._moves(2), *self._moves(1)], plain)
-        moves = [*self._moves(1)][:2] + [*self._stage_moves()] + [*self._moves(1)][2:]
+        small = list(self._moves(1))
+        moves = [*small[:2], *self._stage_moves(), *small[2:]]
         point = self._descend(point, self._score, moves, rehearsed)
         return point, self._score(point)
 
