@@ -168,6 +168,14 @@ class FlatModel:
     def objective(self, weights: Array, batch: Batch, key: Array | None = None) -> Array:
         return self.mean_objective(self.split(weights), batch, key)
 
+    def objective_value(self, weights: np.ndarray, batch: Batch) -> float:
+        """As a number, in whatever precision and framework the model needs."""
+        return float(self._compiled_objective(weights, batch, jax.random.key(0)))
+
+    @cached_property
+    def _compiled_objective(self) -> Callable[..., Array]:
+        return jax.jit(self.objective)
+
     def mean_objective(self, tensors: Sequence[Any], batch: Batch, key: Array | None) -> Array:
         """Each row gets a key of its own, if the objective takes one."""
         params = self.assemble(tensors)

@@ -52,6 +52,10 @@ class NativeModel(FlatModel):
             self._check_objective(self._declared, rows, key)
             self._trace("loss", self.model.loss, self._declared, rows)
 
+    def objective_value(self, weights: np.ndarray, batch: Batch) -> float:
+        with self._own_precision():
+            return super().objective_value(weights, in_precision(batch, self.precision))
+
     @cached_property
     def losses(self) -> Callable[[Any, Batch], np.ndarray]:
         compiled = jax.jit(lambda tensors, rows: self._losses(self.assemble(tensors), rows))

@@ -134,9 +134,8 @@ class FlatModule(FlatModel):
     def losses(self) -> Callable[[Any, Batch], np.ndarray]:
         return lambda weights, batch: self._on_each_row("loss", weights, batch)
 
-    def objective(self, weights: Any, batch: Batch, key: Any = None) -> Any:
-        """A number, which JAX cannot trace."""
-        return self._on_each_row("objective", weights, batch).mean()
+    def objective_value(self, weights: np.ndarray, batch: Batch) -> float:
+        return float(self._on_each_row("objective", weights, batch).mean())
 
     def _on_each_row(self, role: str, weights: Any, batch: Batch) -> np.ndarray:
         module, found = self.holding(np.asarray(weights)).eval(), []

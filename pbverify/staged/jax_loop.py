@@ -19,7 +19,7 @@ from pbverify.numeric import devices
 from pbverify.numeric.batches import deal
 from pbverify.staged.batching import Batching
 from pbverify.staged.instalments import one_way
-from pbverify.staged.training import Loop
+from pbverify.staged.training import Column, Loop
 
 Hyper = Mapping[str, Any]
 
@@ -95,12 +95,6 @@ class JaxTrainer:
             return jax.device_put(rows)
         whole = NamedSharding(devices.mesh(), PartitionSpec())
         return tuple(jax.make_array_from_callback(p.shape, whole, p.__getitem__) for p in rows)
-
-
-class Column(NamedTuple):
-    """A hyperparameter's value at each step."""
-
-    values: np.ndarray
 
 
 class _Program(NamedTuple):

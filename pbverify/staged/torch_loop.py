@@ -13,7 +13,7 @@ from pbverify.errors import InputError
 from pbverify.models.pytorch import FlatModule
 from pbverify.staged.batching import Batching
 from pbverify.staged.instalments import one_way
-from pbverify.staged.training import Loop
+from pbverify.staged.training import Column, Loop
 
 Factory = Callable[[list[Any]], Any]  # parameters -> an optimiser, with or without a scheduler
 
@@ -33,7 +33,7 @@ class TorchTrainer:
         self._epoch = lru_cache(2)(lambda number: torch.from_numpy(batching.epoch(number)))
 
     def loop(self, hyper: Mapping[str, Any], steps: int) -> Loop:
-        if scheduled := [name for name, value in hyper.items() if callable(value)]:
+        if scheduled := [name for name, value in hyper.items() if isinstance(value, Column)]:
             raise InputError(
                 f"a PyTorch optimiser takes no schedule for {scheduled[0]}. Give a function of "
                 "params that returns (optimiser, scheduler)."

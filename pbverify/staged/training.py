@@ -49,6 +49,12 @@ class Loop(Protocol):
     ) -> tuple[np.ndarray, Any]: ...
 
 
+class Column(NamedTuple):
+    """A hyperparameter's value at each step."""
+
+    values: np.ndarray
+
+
 class Moment(NamedTuple):
     """A run before one of its steps. Before step 0 it has no state."""
 

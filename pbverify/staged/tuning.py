@@ -7,6 +7,7 @@ the real score. A second one goes on from there with rehearsals.
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from math import inf, log1p
 from typing import Any, NamedTuple
 
@@ -85,37 +86,38 @@ class Search:
     def steps_at(self, point: Point) -> int:
         return max(int(self.steps * 2.0**point.length), min(self.steps, 1))
 
-    def stages_at(self, point: Point) -> Stages:
+    def _stages_at(self, point: Point) -> Stages:
         stages = replace(self.stages, count=max(self.stages.count - 2 * point.fewer, 1))
         if not point.early:
             return stages
         later = [stages.shrink / 2 ** (point.early * (g == HIDDEN)) for g in groups(self.model)]
         return replace(stages, first=self.model.weights_only([1 - share for share in later]))
 
-    def instalments(
-        self, hyper: Mapping[str, float], steps: int, start: Start, stages: Stages
-    ) -> Instalments:
+    def instalments(self, hyper: Mapping[str, float], steps: int, point: Point) -> Instalments:
+        """For the widths and the stages at this point."""
         key = tuple(hyper.items()), steps
         if key not in self._surveys:
             self._surveys[key] = no_survey(steps, len(self.model.sizes))
-            if stages.survey and steps > 1:
+            if self.stages.survey and steps > 1:
                 self.progress(len(self._scores), None)
-                loop, kick = self.loop(hyper, steps), start.widths * start.normal(0)
-                self._surveys[key] = survey(loop, steps, start.centre, kick, self.model.sizes)
-        return stages.instalments(steps, self._surveys[key], self.model)
+                loop, start = self.loop(hyper, steps), self.start(point.widths)
+                kick, sizes = start.widths * start.normal(0), self.model.sizes
+                with np.errstate(all="ignore"):
+                    self._surveys[key] = survey(loop, steps, start.centre, kick, sizes)
+        return self._stages_at(point).instalments(steps, self._surveys[key], self.model)
 
-    def estimate(
-        self, hyper: Mapping[str, float], steps: int, start: Start, stages: Stages
-    ) -> float:
-        """The bound of a whole trial, with a slope where every bound is vacuous."""
-        plan = self.instalments(hyper, steps, start, stages)
-        count = len(self._scores)
-        end = staged_run(
-            self.loop(hyper, steps), plan, start, lambda *_: self.progress(count, None)
-        )
-        ends = ((point - start.centre) / start.widths for point in (end.weights, end.drawn))
-        reached, drawn = (float(point @ point) for point in ends)
-        return self._sloped(end.weights, (reached - drawn) / 2 + end.volume)
+    def score_with(self, hyper: Mapping[str, float], steps: int, point: Point) -> float:
+        """The bound of a trial with rehearsals, with a slope where every bound is vacuous."""
+
+        def score() -> float:
+            plan, start = self.instalments(hyper, steps, point), self.start(point.widths)
+            report = partial(self.progress, len(self._scores), None)
+            end = staged_run(self.loop(hyper, steps), plan, start, lambda *_: report())
+            ends = ((at - start.centre) / start.widths for at in (end.weights, end.drawn))
+            reached, drawn = (float(at @ at) for at in ends)
+            return self._sloped(end.weights, (reached - drawn) / 2 + end.volume)
+
+        return self._remembered(("rehearsed", tuple(hyper.items()), steps, point), score)
 
     @property
     def _is_cheap(self) -> bool:
@@ -126,11 +128,7 @@ class Search:
         return self.bound(weights, nats) + 0.01 * log1p(nats / self.rows) if nats < inf else inf
 
     def _score(self, point: Point) -> float:
-        settings = self.hyper_at(point), self.steps_at(point)
-        return self._remembered(
-            ("rehearsed", point),
-            lambda: self.estimate(*settings, self.start(point.widths), self.stages_at(point)),
-        )
+        return self.score_with(self.hyper_at(point), self.steps_at(point), point)
 
     def _plain_score(self, point: Point) -> float:
         return self._remembered(("plain", point), lambda: self._sloped(*self._plain_run(point)))
