@@ -90,7 +90,9 @@ class Preparation:
         return notes
 
     def to_dict(self) -> dict[str, Any]:
-        stored = vars(self) | {"columns": self.columns and tuple(map(Column.to_dict, self.columns))}
+        """`gaps` is written only where there are some, so that older records compare equal."""
+        columns = None if self.columns is None else [column.to_dict() for column in self.columns]
+        stored = vars(self) | {"columns": columns}
         return {key: value for key, value in stored.items() if key != "gaps" or value}
 
     @classmethod

@@ -58,7 +58,7 @@ def _column(source: str, name: str, cells: Any) -> pa.Array:
     if hasattr(cells, "iloc") and hasattr(cells, "cat"):  # its categories may be any objects
         cells = cells.cat.rename_categories(str)
     try:
-        return pa.array(cells, from_pandas=True)
+        return pa.array(cells)
     except (pa.ArrowException, TypeError, OverflowError):  # mixed types: read them as in a file
         return pa.array([None if is_missing(cell) else str(cell) for cell in cells])
 

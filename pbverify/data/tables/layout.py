@@ -110,7 +110,7 @@ def _is_header(rows: list[list[str]], wanted: str | None) -> bool:
     numbers = [cell for cell in top if is_number(cell)]
     if len(numbers) > 2 and numbers == [str(i) for i in range(len(numbers))]:
         return True  # pandas numbers the columns that have no names
-    by_position = wanted in map(str, range(1, len(top) + 1))
+    by_position = wanted in [str(position + 1) for position in range(len(top))]
     if by_position and len(numbers) > len(top) / 2 and len(set(numbers)) < len(numbers):
         return False  # no header repeats a name, so a word here is a slip in the data
     for position, cell in enumerate(top):

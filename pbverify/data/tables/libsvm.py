@@ -16,7 +16,7 @@ _PAIR = r"(qid|\d+):[-+.\w]+"
 # Also with a label that is a word, a list or absent, which must be refused and not read as a table.
 _START = re.compile(rf"\s*(\S+\s+{_PAIR}\s+{_PAIR}(\s|$)|[-+]?[\w.]+\s+{_PAIR}\s*(#|$))")
 _CLOCK = re.compile(r"\s*\S+(\s+\d\d:[0-5]\d)+(\s+[^:\s]+)*\s*")
-_NUMBER = r"[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|nan|inf)"
+_NUMBER = r"[-+]?((\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?|nan|inf)"
 _WELL_FORMED = re.compile(rf"\s*{_NUMBER}(\s+qid:\d+)?(\s+\d+:{_NUMBER})*\s*(#.*)?", re.IGNORECASE)
 _SAMPLED_ROWS = 50
 
