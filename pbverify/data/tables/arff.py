@@ -23,7 +23,8 @@ _DATA = re.compile(r"(?im)^[ \t]*@data\b.*")
 
 
 def recognises(text: str) -> bool:
-    return re.search(r"(?im)^[ \t]*@attribute\s.*\n\s*(%|@attribute\s|@data\b)", text) is not None
+    declarations = r"(?im)^[ \t]*@attribute\s.*\n\s*(%|@attribute\s|@data\b)"
+    return "@" in text and re.search(declarations, text) is not None
 
 
 def read(text: str, source: str) -> Sheet:

@@ -34,7 +34,8 @@ def _separator(text: str) -> str:
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    lines = (match[0] for match in re.finditer(r"(?m)^(?!#).*\w.*", text))
+    rows = re.finditer(r"(?m)^(?!#)[^\w\n]*\w.*", text)
+    lines = (row[0][:_SAMPLED_CHARACTERS] for row in rows)
     sample = "\n".join(map(_unaligned, islice(lines, _SAMPLED_LINES)))[:_SAMPLED_CHARACTERS]
     dialects = [SimpleDialect(separator, '"', "") for separator in _SEPARATORS]
     scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, dialects)

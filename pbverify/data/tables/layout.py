@@ -20,6 +20,7 @@ from pbverify.errors import InputError
 Record = tuple[int, list[str]]  # the line on which a row starts, and its cells
 
 _SAMPLED_ROWS = 200
+_WIDE, _FEWEST_SAMPLED = 5000, 40  # with so many columns, so many rows tell enough
 _SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
 
 
@@ -27,7 +28,9 @@ def lay_out(
     records: Iterator[Record], source: str, wanted: str | None, row_labels: bool = False
 ) -> Sheet:
     """With `row_labels`, a header that is one name short is taken to leave out the first column."""
-    sample = list(islice(records, _SAMPLED_ROWS))
+    sample = list(islice(records, _FEWEST_SAMPLED))
+    if sum(len(cells) for _, cells in sample) < _WIDE * len(sample):
+        sample += islice(records, _SAMPLED_ROWS - len(sample))
     if not sample:
         raise InputError(f"{source} has no rows of data.")
     if all(filled_width(cells) < 2 for _, cells in sample):
