@@ -1,7 +1,7 @@
 """Syntax trees to expressions: scalars, vectors and matrices are told apart and checked here."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 
 from pbverify.errors import InputError, did_you_mean
@@ -20,6 +20,7 @@ from pbverify.rules.expr import (
     remainder,
 )
 from pbverify.rules.functions import SPELLINGS
+from pbverify.rules.juxtaposition import JUXTAPOSED
 from pbverify.rules.syntax import MAX_EXPONENT, Tree
 from pbverify.rules.tokens import Token
 
@@ -85,7 +86,10 @@ def elaborate(tree: Tree, scope: Scope) -> Expr:
         return number(tree.number)
     if tree.op == "name":
         return scope.current(tree.token)
+    if tree.op == "*" and tree.token.text == JUXTAPOSED:
+        return _juxtaposed(tree, scope)
     if tree.op == "call":
+        tree = _with_named_potential(tree, scope)
         if unknown := _unknown_in(tree, scope):
             return _apply_unknown(tree, unknown, scope)
         _check_call(tree, scope)
@@ -100,6 +104,46 @@ def elaborate(tree: Tree, scope: Scope) -> Expr:
         return _operation(tree.op, args)
     except InputError as error:
         raise tree.token.error(str(error)) from None
+
+
+def _juxtaposed(tree: Tree, scope: Scope) -> Expr:
+    """A product with no signs, in which matrices and transposed vectors act on what follows."""
+    sign, factors = tree.token, []
+    while tree.op == "*" and tree.token.text == JUXTAPOSED:
+        tree, last = tree.args
+        factors.append(last)
+    product: Expr | None = None
+    row: Expr | None = None  # a transposed vector that is still to meet a column
+    for factor in (tree, *reversed(factors)):
+        is_transposed = factor.op == "call" and factor.token.text == "transpose"
+        value = elaborate(factor.args[0] if is_transposed else factor, scope)
+        try:
+            if is_transposed and value.kind is VECTOR and row is None:
+                row = value
+                continue
+            value = _call("transpose", [value]) if is_transposed else value
+            if row and value.kind is not SCALAR:
+                value, row = matrix_product(row, value), None
+                if value.kind is VECTOR:
+                    row = value
+                    continue
+            acts = product and product.kind is MATRIX and value.kind is not SCALAR
+            product = _operation("@" if acts else "*", [product, value]) if product else value
+        except InputError as error:
+            raise factor.token.error(str(error)) from None
+    if product is None or (row and product.kind is not VECTOR):
+        raise sign.error("a transposed vector needs a vector on one side, as in a^T b or a b^T.")
+    return node("outer", product, row) if row else product
+
+
+def _with_named_potential(call: Tree, scope: Scope) -> Tree:
+    """∇K(p) is about the objective, unless K has been declared."""
+    named = replace(call.token, text=call.token.of, of="")
+    if named.text not in scope.potentials and named.text not in scope.functions:
+        return call
+    if call.token.text == "objective":
+        return replace(call, token=named)
+    return replace(call, args=(Tree("name", named), *call.args))
 
 
 def _unknown_in(call: Tree, scope: Scope) -> str | None:
@@ -176,7 +220,7 @@ def _call(function: str, args: list[Expr]) -> Expr:
     kinds = {arg.kind for arg in args}
     if function in _OF_MATRICES:
         if kinds != {MATRIX}:
-            advice = {"inv": "1/x", "transpose": "dot(a, b) or outer(a, b)"}
+            advice = {"inv": "1/x", "transpose": "dot(a, b), outer(a, b) or the power x^(T)"}
             raise InputError(
                 f"{function} takes a matrix, not a {args[0].kind.value}: write "
                 f"{advice.get(function, 'diag(x) for a vector and x*I for a scalar')}."
@@ -214,6 +258,8 @@ def _call(function: str, args: list[Expr]) -> Expr:
 def _operation(op: str, args: list[Expr]) -> Expr:
     if op == "@":
         return matrix_product(*args)
+    if op == "^" and args[0].kind is MATRIX and constant(args[1]) == -1:
+        return node("inv", args[0])
     if any(arg.kind is MATRIX for arg in args):
         _check_matrix_arithmetic(op, [arg.kind for arg in args])
     if op in ("and", "or", "not"):

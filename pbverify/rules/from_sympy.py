@@ -8,8 +8,8 @@ from typing import Any
 
 from pbverify.errors import InputError
 from pbverify.rules.functions import SPELLINGS
+from pbverify.rules.names import plain_name
 from pbverify.rules.printing import ATOM, COMPARISON, POWER, PRODUCT, SUM, Printed, within
-from pbverify.rules.tokens import plain_name
 
 _CALLS = {"Abs": "abs", "Trace": "trace", "Inverse": "inv", "Transpose": "transpose"}
 _CONSTANTS = {

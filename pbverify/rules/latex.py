@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping
 
 from pbverify.rules.expr import COMPARISONS, UNKNOWNS, Expr, Kind, fold
 from pbverify.rules.functions import FUNCTIONS
+from pbverify.rules.names import GREEK
 from pbverify.rules.printing import ATOM, COMPARISON, POWER, PRODUCT, SUM, Printed, spelled_call
 
-_GREEK = """alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma
-tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Upsilon Phi Psi Omega"""
-_LETTERS = {word: rf"\{word}" for word in _GREEK.split()} | {"lam": r"\lambda", "eps": r"\epsilon"}
+_LETTERS = {word: rf"\{word}" for word in GREEK} | {"lam": r"\lambda", "eps": r"\epsilon"}
 _RELATIONS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne"}
 _SPECIALS = {
     **{character: rf"\{character}" for character in "#$%&_{}"},

@@ -1,5 +1,6 @@
 """Text to a `Rule`, or to a formula about one."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from textwrap import dedent
@@ -8,6 +9,7 @@ from pbverify.errors import InputError
 from pbverify.rules.definitions import with_definitions
 from pbverify.rules.elaborate import elaborate
 from pbverify.rules.expr import (
+    COMPARISONS,
     MINUS_INFINITY,
     OF_OBJECTIVE,
     ZERO,
@@ -21,16 +23,80 @@ from pbverify.rules.expr import (
     nodes,
     substitute,
 )
+from pbverify.rules.indices import without_time
+from pbverify.rules.misreadings import misreadings
+from pbverify.rules.printing import show
 from pbverify.rules.roles import Roles, assign_roles
 from pbverify.rules.rule import Rule
-from pbverify.rules.syntax import Statement, Tree, parse_expression, parse_statements
+from pbverify.rules.syntax import Statement, Tree, either_way, parse_expression, parse_statements
 from pbverify.rules.tokens import Token
 
 MAX_OPERATIONS = 2000
+# The "log|det J| =" with which a pasted formula may begin.
+_LEFT_SIDE = re.compile(r"[\s$]*\\?(?:log|ln)[^=<>!+\n]{0,20}det\W{0,3}J[^=<>!+\n]{0,20}=(?!=)")
+_USUAL_WEIGHTS = ("theta", "w", "x", "q")
 
 
 def parse_rule(text: str) -> Rule:
-    statements = parse_statements(text)
+    try:
+        return either_way(text, lambda paper: _paper_rule(text) if paper else _plain_rule(text))
+    except InputError as error:
+        if isinstance(text, str) and re.search("\theta|\nabla|\frac|\right|\tau|\varep", text):
+            raise InputError(f"{error}\nIn Python, write LaTeX as a raw string: r'...'.") from None
+        raise
+
+
+def _plain_rule(text: str) -> Rule:
+    statements = parse_statements(text, paper=False)
+    rule = _rule(text, statements)
+    return replace(rule, warnings=misreadings(rule, statements))
+
+
+def _paper_rule(text: str) -> Rule:
+    timeless = without_time(parse_statements(text, paper=True))
+    statements = timeless.statements
+    trees = [tree for s in statements if s.value for tree in s.value.walk()]
+    uses = sum(tree.op == "name" and tree.token.text == "e" for tree in trees)
+    if uses == sum(map(_is_power_of_e, trees)) and all(s.target.text != "e" for s in statements):
+        statements = [replace(s, value=s.value and _with_exp(s.value)) for s in statements]
+    rule = _rule(text, statements)
+    named = {tree.token.of: tree.token for tree in trees if tree.token.of not in rule.potentials}
+    if len(objectives := [token for of, token in named.items() if of]) > 1:
+        first, second = (token.of for token in objectives[:2])
+        raise objectives[1].error(
+            f"{first} and {second} could be one objective or two functions. For one, write "
+            f"grad(x) for both. For two, declare the other, as in 'potential {second}'."
+        )
+    left = {v: f"d{v}/dt" for v in rule.state if rule.flow}
+    rule = replace(
+        rule,
+        weights=rule.weights or _likely_weights(rule, timeless.lags),
+        plain=tuple(f"{left.get(v, v)} = {show(value)}" for v, value in rule.statements),
+        indexed=timeless.indexed,
+    )
+    return replace(rule, warnings=(*timeless.warnings, *misreadings(rule, statements)))
+
+
+def _is_power_of_e(tree: Tree) -> bool:
+    return tree.op == "^" and tree.args[0].op == "name" and tree.args[0].token.text == "e"
+
+
+def _with_exp(tree: Tree) -> Tree:
+    def change(part: Tree) -> Tree:
+        exp = replace(part.token, kind="name", text="exp")
+        return Tree("call", exp, part.args[1:]) if _is_power_of_e(part) else part
+
+    return tree.rewritten(change)
+
+
+def _likely_weights(rule: Rule, lags: frozenset[str]) -> str | None:
+    vectors = [v for v, kind in rule.state.items() if kind is Kind.VECTOR and v not in lags]
+    points = [part.args[0].value for part in nodes(*rule.updates.values()) if part.op == "grad"]
+    choices = ([v for v in vectors if v in names] for names in (vectors, _USUAL_WEIGHTS, points))
+    return next((found[0] for found in choices if len(found) == 1), None)
+
+
+def _rule(text: str, statements: list[Statement]) -> Rule:
     steps = [s for s in statements if s.kind in ("assign", "rate")]
     if not steps:
         raise InputError("the rule has no update. Write one, such as h = h - eta*grad(h).")
@@ -60,12 +126,29 @@ def parse_rule(text: str) -> Rule:
 
 def parse_formula(text: str, rule: Rule) -> Expr:
     """A scalar in the state before the step, the temporaries and `next(...)`."""
-    tree = parse_expression(text)
+    if isinstance(text, str) and (left := _LEFT_SIDE.match(text)):
+        text = " " * left.end() + text[left.end() :]
+    return either_way(text, lambda paper: _formula(parse_expression(text, paper), rule))
+
+
+def _formula(tree: Tree, rule: Rule) -> Expr:
+    if tree.op in (*COMPARISONS, "and", "or", "not"):
+        raise tree.token.error(
+            "a claim is a formula for log|det J|, such as d*log(mu), and this is a comparison. "
+            "Use prove for an inequality or an identity."
+        )
+    tree = tree if "e" in rule.names else _with_exp(tree)
     if tree.op == "neg" and tree.args[0].op == "name" and tree.args[0].token.text == "inf":
         return MINUS_INFINITY
     roles = Roles.of(rule)
 
     def current(token: Token) -> Expr:
+        text = rule.indexed.get(token.text, token.text)
+        if text.startswith("next("):
+            return rule.after(text[5:-1])
+        token = replace(token, text=text)
+        alike = [n for n in rule.names if n.replace("_", "") == token.text.replace("_", "")]
+        token = replace(token, text=alike[0]) if len(alike) == 1 and len(token.text) > 2 else token
         return rule.temporaries.get(token.text) or roles.meaning(token, tuple(rule.temporaries))
 
     def after_step(token: Token) -> Expr:

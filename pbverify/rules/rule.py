@@ -54,6 +54,10 @@ class Rule:
     defaults: Mapping[str, float] = field(default_factory=dict)  # of scalar hyperparameters
     # The default of a matrix, vector or function, as text such as "F(m) = tanh(m)".
     stand_ins: Mapping[str, str] = field(default_factory=dict)
+    # For a rule in a paper's notation: its statements as they were read, and what each name with
+    # a time index, such as x_{t+1}, is called in them.
+    plain: tuple[str, ...] = ()
+    indexed: Mapping[str, str] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()  # sentences on how the text may have been misread
 
     def __str__(self) -> str:

@@ -1,11 +1,14 @@
 """Tokens to syntax trees. Nothing here knows what a name means, and nothing is executed."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import TypeVar
 
+from pbverify.errors import InputError
 from pbverify.rules.expr import COMPARISONS
+from pbverify.rules.juxtaposition import APPLIED, JUXTAPOSED, made_explicit
+from pbverify.rules.paper import END_OF_LOOP, FRACTION, LOOP, TRANSPOSED, looks_like_paper
 from pbverify.rules.tokens import Token, tokenize
 
 T = TypeVar("T")
@@ -25,6 +28,7 @@ class Tree:
     """`op` is "number", "name", "call", "neg", "and", "or", "not" or an operator's symbol.
 
     A name, or the function called, is `token.text`. `a < b < c` is read as `a < b and b < c`.
+    A product with no sign is a "*" whose token's text is JUXTAPOSED.
     """
 
     op: str
@@ -39,6 +43,13 @@ class Tree:
             yield (tree := stack.pop())
             stack.extend(reversed(tree.args))
 
+    def rewritten(self, change: Callable[["Tree"], "Tree"]) -> "Tree":
+        """With `change` applied to every node, inner ones first."""
+        args = []
+        for arg in self.args:  # a comprehension would double the stack that a deep tree needs
+            args.append(arg.rewritten(change))
+        return change(replace(self, args=tuple(args)))
+
     @property
     def number(self) -> Fraction:
         return Fraction(self.token.text)
@@ -46,7 +57,10 @@ class Tree:
 
 @dataclass(frozen=True)
 class Statement:
-    """`kind` is "assign", "rate" (dx/dt), or one of the KEYWORDS, about the name `target`."""
+    """`kind` is "assign", "rate" (dx/dt), or one of the KEYWORDS, about the name `target`.
+
+    In pseudocode it may also be LOOP or END_OF_LOOP.
+    """
 
     kind: str
     target: Token
@@ -55,8 +69,20 @@ class Statement:
     text: str = ""  # of a default or a definition, as written after its keyword
 
 
-def parse_expression(text: str) -> Tree:
-    parser = _Parser(text)
+def either_way(text: str, read: Callable[[bool], T]) -> T:
+    """`read(paper)` as plain notation, and only if that fails, in the looser way of a paper."""
+    try:
+        return read(False)
+    except InputError:
+        if not looks_like_paper(text):
+            raise
+    return read(True)
+
+
+def parse_expression(text: str, paper: bool | None = None) -> Tree:
+    if paper is None:
+        return either_way(text, lambda paper: parse_expression(text, paper))
+    parser = _Parser(text, paper)
     parser.skip_ends()
     tree = parser.expression()
     parser.end_statement()
@@ -66,13 +92,18 @@ def parse_expression(text: str) -> Tree:
     return tree
 
 
-def parse_statements(text: str) -> list[Statement]:
-    parser = _Parser(text)
+def parse_statements(text: str, paper: bool | None = None) -> list[Statement]:
+    if paper is None:
+        return either_way(text, lambda paper: parse_statements(text, paper))
+    parser = _Parser(text, paper)
     statements: list[Statement] = []
     parser.skip_ends()
     while not parser.finished():
         statements.extend(parser.statement())
-        parser.end_statement()
+        if parser.peek().text == "," and parser.peek(1).kind == "name":
+            parser.take()
+        else:
+            parser.end_statement()
         parser.skip_ends()
     return statements
 
@@ -85,8 +116,10 @@ def _tree(op: str, token: Token, *args: Tree) -> Tree:
 
 
 class _Parser:
-    def __init__(self, text: str) -> None:
-        self.tokens = tokenize(text)
+    def __init__(self, text: str, paper: bool) -> None:
+        tokens = tokenize(text, paper)
+        self.tokens = made_explicit(tokens, KEYWORDS) if paper else tokens
+        self.paper = paper
         self.position = 0
         self.nesting = 0
 
@@ -126,6 +159,8 @@ class _Parser:
 
     def statement(self) -> list[Statement]:
         first = self.take()
+        if first.text in (LOOP, END_OF_LOOP):
+            return [Statement(first.text, first)]
         if first.kind != "name":
             raise first.error(
                 "a statement starts with a name, as in h = h - eta*grad(h). To continue the "
@@ -135,6 +170,14 @@ class _Parser:
             value = self.expression()
             if sign.text != "=":
                 value = _tree(sign.text[0], sign, Tree("name", first), value)
+            return [Statement("assign", first, value)]
+        if [self.peek(i).text for i in range(2)] == ["<", "-"] and first.text != "assume":
+            self.position += 2
+            return [Statement("assign", first, self.expression())]
+        if arrow := self.accept("↦"):
+            value = self.expression()
+            if all(part.token.text != first.text for part in value.walk()):
+                raise arrow.error("this arrow could assign either way. Write x = y, or y = x.")
             return [Statement("assign", first, value)]
         if first.text == "assume":
             return [Statement("assume", first, tree) for tree in self.listed(self.expression)]
@@ -210,16 +253,33 @@ class _Parser:
         return tree
 
     def factors(self) -> Tree:
-        tree = self.signed()
+        tree = self.juxtaposed()
         while sign := self.accept("*", "/", "@", "%"):
-            tree = _tree(sign.text, sign, tree, self.signed())
+            right = self.juxtaposed() if sign.text in "*@" else self.signed()
+            self.refuse_factor(f"a{sign.text}b c", f"a{sign.text}(b*c)", f"(a{sign.text}b)*c")
+            tree = _tree(sign.text, sign, tree, right)
         return tree
+
+    def juxtaposed(self) -> Tree:
+        if sign := self.accept("+", "-"):
+            operand = self.nested(self.juxtaposed)
+            return operand if sign.text == "+" else _tree("neg", sign, operand)
+        tree = self.signed()
+        while sign := self.accept(JUXTAPOSED):
+            tree = _tree("*", sign, tree, self.signed())
+        return tree
+
+    def refuse_factor(self, written: str, one: str, other: str) -> None:
+        if self.peek().text == JUXTAPOSED:
+            raise self.peek().error(f"{written} could mean {one} or {other}. Write one of them.")
 
     def signed(self) -> Tree:
         if sign := self.accept("+", "-"):
             operand = self.nested(self.signed)
             return operand if sign.text == "+" else _tree("neg", sign, operand)
         base = self.atom()
+        if sign := self.accept(TRANSPOSED):
+            return _tree("call", replace(sign, kind="name", text="transpose"), base)
         if sign := self.accept("^"):
             return _tree("^", sign, base, self.nested(self.signed))
         return base
@@ -244,17 +304,34 @@ class _Parser:
                 )
             return Tree("number", token)
         if token.kind == "name" and token.text not in ("and", "or", "not"):
+            if self.accept(APPLIED):
+                argument = self.nested(self.signed)
+                self.refuse_factor(f"{token.text} a b", f"{token.text}(a*b)", f"{token.text}(a)*b")
+                return self.call(token, [argument])
             if (bracket := self.accept("(")) is None:
                 return Tree("name", token)
             args = self.listed(lambda: self.nested(self.expression))
             self.close(bracket)
-            return _tree("call", token, *args)
+            return self.call(token, args)
+        if token.text == FRACTION:
+            top = self.nested(self.atom)
+            self.accept(JUXTAPOSED)
+            return _tree("/", replace(token, text="/"), top, self.nested(self.atom))
         if token.text == "(":
             tree = self.nested(self.expression)
             self.close(token)
             return tree
         found = "the end of the statement" if token.kind == "end" else f"'{token.text}'"
         raise token.error(f"expected a number, a name or '(' here, but found {found}.")
+
+    def call(self, function: Token, args: list[Tree]) -> Tree:
+        """In a paper, log det M and log|det M| are logdet(M), and tr is the trace."""
+        inner = args[0].args[0] if args[0].op == "call" and args[0].token.text == "abs" else args[0]
+        if self.paper and function.text in ("log", "ln") and inner.token.text == "det":
+            return _tree("call", replace(function, text="logdet"), *inner.args or args)
+        if self.paper and function.text in ("tr", "Tr"):
+            function = replace(function, text="trace")
+        return _tree("call", function, *args)
 
     def close(self, bracket: Token) -> None:
         if self.accept(")"):

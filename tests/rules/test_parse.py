@@ -103,8 +103,6 @@ def test_forward_and_inverse_are_not_confused():
     [
         ("h = h - beta(1 - grad(h))", r"line 1, column 9: .*beta\*\(\.\.\.\)"),
         ("g = grad(h)\nh = h - 2 g", r"line 2, column 11: .*2\*g"),
-        ("h = h - η∇C(h)", r"eta\*grad"),
-        ("h = h - ηg", r"eta\*g"),
         ("h = h - eta*(grad(h)\nv = v", r"line 1, column 13: this '\(' is not closed"),
         ("h = h - eta*grad(h))", "closes nothing"),
         ("h = h - 0,1*grad(h)", "with a point"),

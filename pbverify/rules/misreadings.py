@@ -1,0 +1,188 @@
+"""Warnings for a rule that is valid as it stands, but probably not what its writer meant."""
+
+import re
+from collections.abc import Iterator
+from itertools import combinations
+
+from pbverify.rules.expr import OF_OBJECTIVE, UNKNOWNS, Expr, Kind, names_in, nodes
+from pbverify.rules.names import GREEK
+from pbverify.rules.rule import Rule
+from pbverify.rules.syntax import Statement
+
+_EARLIER = "prev|previous|old|last|lag|[tkn]m1|[tkn]_?minus_?1"
+_LATER = "new|next|plus|[tkn]p1|[tkn]_?plus_?1|[tkn]1"
+_FIXED = "0|star|init|start|ref|target|anchor|opt|bar|hat|tilde|avg|mean"
+_GRADIENT = r"g(_?\w)?|(grad|nabla)(ient|s|[A-Zf]|_\w+)?|d[fCJL]|d_?loss"
+_NOISE = r"(xi|zeta|noise|randn?|z|Z|N|d?W|dB|eps|epsilon)(_?[tkn])?"
+_VECTORS = r"([hmsuvwxyzpq]|theta|momentum|velocity|buf|buffer|update)(_?[tkn]|_?hat)?"
+_COUNTERS = ("t", "iter", "iteration", "epoch", "timestep")
+_SCALARS = (*_COUNTERS, "n", "i", "step", "count", "eta", "lr", "alpha", "beta", "gamma", "lam")
+_MATRICES = ("A", "B", "G", "H", "P", "Sigma")
+_SYNONYMS = {"epsilon": "eps", "lambda": "lam", "lamda": "lam", "lmbda": "lam"}
+
+
+def misreadings(rule: Rule, statements: list[Statement]) -> tuple[str, ...]:
+    declared = {s.target.text for s in statements if s.kind in ("real", "default", "state")}
+    found = [
+        *(_of_hyperparameter(rule, text) for text in rule.hyperparameters if text not in declared),
+        *(_of_state(rule, variable) for variable in rule.state if variable not in declared),
+        *_of_whole_rule(rule, statements),
+        *_of_signs(rule, statements),
+    ]
+    return tuple(dict.fromkeys(filter(None, found)))
+
+
+def _vectors(rule: Rule) -> list[str]:
+    temporaries = [text for text, value in rule.temporaries.items() if value.kind is Kind.VECTOR]
+    return [*(v for v, kind in rule.state.items() if kind is Kind.VECTOR), *temporaries]
+
+
+def _stem(text: str, affixes: str, known: list[str]) -> str | None:
+    """x, if `text` is a known x with one of the affixes, as x_prev and prev_x are."""
+    stems = (x for x in known if re.fullmatch(f"{x}_?({affixes})|({affixes})_?{x}", text))
+    return next(stems, None)
+
+
+def _factors(expr: Expr) -> Iterator[Expr]:
+    """Of a product, leaving out what it divides by."""
+    seen, stack = set(), [expr]
+    while stack:
+        if (part := stack.pop()) not in seen:
+            seen.add(part)
+            stack += part.args[: {"*": 2, "/": 1, "neg": 1}.get(part.op, 0)]
+            yield part
+
+
+def _stands_for_vector(rule: Rule, text: str) -> bool:
+    """Whether it is a factor of a scalar term that is added to a vector, as g is in h - eta*g."""
+    sums = (p for p in nodes(*rule.updates.values()) if p.op in "+-" and p.kind is Kind.VECTOR)
+    terms = (arg for part in sums for arg in part.args if arg.kind is Kind.SCALAR)
+    return any(factor.value == text for term in terms for factor in _factors(term))
+
+
+def _of_hyperparameter(rule: Rule, text: str) -> str | None:
+    parts, vectors = list(nodes(*rule.updates.values())), _vectors(rule)
+    read = f"'{text}' is never assigned, so it was read as a hyperparameter: one positive number."
+    weights = rule.weights or next(iter(rule.state))
+    is_added = _stands_for_vector(rule, text)
+    powers = [part.args for part in parts if part.op == "^"]
+    if x := _stem(text, _EARLIER, vectors):
+        return (
+            f"{read} For the previous value of {x}, write the lag with time indices, as in "
+            f"{x}_{{t+1}} = {x}_t + beta*({x}_t - {x}_{{t-1}}), or assign {text} the old {x}."
+        )
+    if x := _stem(text, _LATER, list(rule.state)):
+        return f"{read} For {x} after the step, write next({x})."
+    if x := _stem(text, "[tkn]", vectors):
+        return f"{read} An index counts as time only if the text has one in braces, as {x}_{{t+1}}."
+    if later := next((t for t in rule.temporaries if _stem(t, _LATER, [text])), None):
+        return f"{read} To keep {later} for the next step, end with {text} = {later}."
+    if is_added and re.fullmatch(_GRADIENT, text):
+        return f"{read} For the gradient, begin with {text} = grad({weights})."
+    if is_added and _stem(text, _FIXED, vectors):
+        return f"{read} For a constant vector, declare 'vector {text}'."
+    if is_added and re.fullmatch(_NOISE, text) and not _is_offset(parts, text):
+        return f"{read} For a Gaussian vector drawn at each step, declare 'noise {text}'."
+    if is_added and re.fullmatch(_VECTORS, text):
+        return f"{read} For state, give it an update; for a constant, declare 'vector {text}'."
+    if text in ("e", "E") and any(base.value == text for base, _ in powers):
+        return f"{read} For the exponential function, write exp(x)."
+    if text == "pi":
+        return f"{read} It is 3.14... only in a rule that calls a function such as sin or cos."
+    is_exponent = any(text in names_in(exponent) for _, exponent in powers)
+    if text in _COUNTERS or (text in ("step", "count", "i") and is_exponent):
+        return f"{read} The step number is k, from 0; write k + 1 to count from 1."
+    products = (part.args for part in parts if part.op == "*" and part.args[1].kind is Kind.VECTOR)
+    if text in _MATRICES and any(text in (f.value for f in _factors(a)) for a, _ in products):
+        return f"{read} For a matrix, declare 'matrix {text}' and apply it as {text} @ x."
+    scalars = "|".join([*GREEK, *rule.hyperparameters])
+    for x in vectors if is_added and text not in GREEK else ():
+        if re.fullmatch(f"(({scalars}){{1,3}}|[A-Za-z]){x}", text):
+            return f"{read} For a product, write its signs, as in {text.removesuffix(x)}*{x}."
+    return None
+
+
+def _is_offset(parts: list[Expr], text: str) -> bool:
+    """Whether it is a small constant that is added as it is, as in sqrt(s) + eps."""
+    sums = (part for part in parts if part.op in "+-")
+    return text.startswith("eps") and any(a.value == text for part in sums for a in part.args)
+
+
+def _of_state(rule: Rule, variable: str) -> str | None:
+    update = rule.updates[variable]
+    if update.kind is Kind.SCALAR or rule.flow or len(rule.state) == 1:
+        return None
+    read = f"'{variable}' is read before it is assigned, so it was taken for a vector of state."
+    is_alone = set(names_in(update)) & set(rule.state) == {variable}
+    if variable in _SCALARS and is_alone and not any(p.op in OF_OBJECTIVE for p in nodes(update)):
+        return (
+            f"{read} For one number, declare 'scalar {variable}'; for a schedule, write it in "
+            "terms of the step number k."
+        )
+    if update.op == "grad" and re.fullmatch("g|gr?a?d|gradient", variable):
+        return f"{read} It holds the previous step's gradient; for this step's, assign it first."
+    return None
+
+
+def _of_whole_rule(rule: Rule, statements: list[Statement]) -> Iterator[str]:
+    parts = list(nodes(*rule.updates.values()))
+    if not any(part.op in (*OF_OBJECTIVE, *UNKNOWNS) for part in parts):
+        yield "The rule has no gradient, so it ignores the objective. The gradient is grad(x)."
+    for a, b in combinations(rule.state, 2):
+        if rule.updates[a] is rule.updates[b] and not rule.flow:
+            yield (
+                f"{a} and {b} are equal after every step, since statements run in order. To keep "
+                "an old value, copy it before it is changed, or write the rule with time indices."
+            )
+    read = {t.token.text for s in statements if s.value for t in s.value.walk() if t.op == "name"}
+    for text in rule.temporaries:
+        if text not in read and rule.temporaries[text].kind is Kind.VECTOR:
+            yield f"'{text}' is assigned but never read, so it has no part in the step."
+    constants = set()
+    for text, value in rule.statements:
+        if text in constants and text in names_in(value):
+            yield (
+                f"'{text}' is set to a number at every step, so it is not state. "
+                "A rule is one step: leave starting values out."
+            )
+        if value.op == "number" and text not in rule.state:
+            constants.add(text)
+    spellings: dict[str, str] = {}
+    for b in (*rule.hyperparameters, *rule.names):
+        if (a := spellings.setdefault(_loosely(b), b)) != b and a in rule.hyperparameters:
+            yield f"'{a}' and '{b}' were read as different names. If they are one, spell it once."
+
+
+def _loosely(text: str) -> str:
+    plain = re.sub(r"([a-z])\1", r"\1", text) if len(text) > 3 else text
+    plain = plain.replace("_", "")
+    return _SYNONYMS.get(plain, plain)
+
+
+def _of_signs(rule: Rule, statements: list[Statement]) -> Iterator[str]:
+    """Signs that papers use in two senses."""
+    vectors = _vectors(rule)
+    trees = [tree for s in statements if s.value for tree in s.value.walk()]
+    for tree in trees:
+        written = tree.token.source[tree.token.offset : tree.token.offset + 6]
+        of_vectors = all(
+            arg.token.text in vectors if arg.op == "name" else arg.token.text == "grad"
+            for arg in tree.args
+        )
+        if tree.op == "*" and of_vectors and written.startswith(("·", "⋅", r"\cdot")):
+            yield "A dot between vectors was read entry by entry. For a number, write dot(a, b)."
+        if tree.token.text == "abs" and of_vectors and not written.startswith("abs"):
+            yield "|x| of a vector was read entry by entry. For its length, write norm(x)."
+        is_timed = tree.op == "name" and re.fullmatch(r".+_[tkn]|.+[tk]", tree.token.text)
+        rest = tree.token.source[tree.token.offset :][:80]
+        if is_timed and tree.token.text in vectors and (lag := re.match(r"\w+([-−+])1\b", rest)):
+            yield (
+                f"{lag[0]} was read as {tree.token.text} {lag[1]} 1. A time index goes in braces, "
+                "as in x_{t-1}."
+            )
+    objectives = sorted({tree.token.of for tree in trees} - {"", *rule.potentials})
+    if len(objectives) > 1:
+        yield (
+            f"{' and '.join(objectives)} were read as the one objective. "
+            f"For another function, declare 'potential {objectives[0]}'."
+        )
