@@ -7,13 +7,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
+from pbverify.certification.attempt import attempt, make_plan
+from pbverify.certification.matrices import make_matrix
+from pbverify.certification.study import Study, timeline
 
 from benchmarks.clock import now
 from pbverify.bounds.tails import BOUNDED
-from pbverify.certification.attempt import attempt, make_plan
-from pbverify.certification.matrices import make_matrix
 from pbverify.certification.settings import Settings
-from pbverify.certification.study import Study, timeline
 from pbverify.data.sources import load_data
 from pbverify.loading import load_rule
 from pbverify.models.problem import make_problem

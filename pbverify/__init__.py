@@ -7,12 +7,14 @@ use, so that work on a text rule never pays for importing JAX.
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _HOMES = {
     "InputError": "errors",
     "Model": "models",
+    "Training": "staged.training",
     "certify": "certification",
+    "compare": "certification",
     "derive": "results",
     "evidence_bound": "bounds.reversal",
     "gaussian_evidence_bound": "bounds.gaussian",

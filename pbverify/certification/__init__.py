@@ -1,13 +1,15 @@
 """Train with a rule, and bound the true risk of the weights that it reaches."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 from pbverify.certification.certificate import Certificate
 
 if TYPE_CHECKING:
-    from pbverify.certification.replay import Recheck
+    from pbverify.certification.comparison import Comparison
+    from pbverify.certification.store.replay import Recheck
 
 
 def certify(
@@ -37,12 +39,21 @@ def certify(
     target: str | None = None,
     columns: Mapping[str, str] | None = None,
     overwrite: bool = False,
+    centre: Any = None,
+    shuffle: str = "once",
+    stages: Any = None,
+    classes: Any = None,
+    tune: Any = None,
+    baselines: bool = False,
+    by_class: bool = False,
 ) -> Certificate:
     """Train `model` on `data` by `rule` from a Gaussian draw, and certify the result.
 
     The chance that a bound is issued and the true risk of `params` exceeds it is at most `delta`.
     Where that cannot be established the result has `bound = None` and a `reason`.
 
+    rule: a built-in name, text or a file in the notation, or optimiser code. With `start="staged"`
+        it may be any optax or PyTorch optimiser, or a `Training`.
     model: a `Model`, or "linear", "least_squares", "features:512", "mlp:64" or "cnn:8". A list of
         names certifies the best, at a charge, and "auto" picks the list.
     data: a pair `(X, y)`, a data frame, the path of a file or a folder, or "digits".
@@ -56,7 +67,14 @@ def certify(
         A list for `steps`, `horizon`, `sigma`, `prior` or `seed` certifies the best, at a charge.
     candidates: how many alternatives you tried yourself, or the list of prior widths to pay for.
     volume: "exact", "trace" or "probe", the route to the volume term.
-    start: "rest" starts auxiliary state at zero. `assume_injective` lets that go without a proof.
+    start: "rest" starts auxiliary state at zero, and `assume_injective` lets that go without a
+        proof. "staged" does too, and hands out the Gaussian draw in instalments, which suits any
+        training. It alone takes `stages`, and `shuffle="epoch"`.
+    centre: "params", or weights shaped like them, on which to centre the prior and the start.
+    classes: the labels, where they are known beforehand.
+    tune: the names of further hyperparameters to tune on trial draws.
+    baselines: also report a hold-out bound and a Gaussian PAC-Bayes bound, for other predictors.
+    by_class: also bound the risk on each class.
     tail: for a loss outside [0, 1], a declaration such as {"sub_gaussian": R}.
     split: the fraction of rows to set aside for training the prior's centre.
     surrogates: also report the two bounds of Lemma 5 on the volume term.
@@ -67,45 +85,50 @@ def certify(
     out: a folder for the record, the weights and the report. The same call resumes an interrupted
         run there, and `overwrite` replaces any other.
     """
+    given = locals()
     from pbverify.certification.job import carry_out  # loads JAX
     from pbverify.certification.request import make_request
     from pbverify.certification.settings import Settings
+    from pbverify.certification.task import no_progress
 
-    settings = Settings(
-        hyper=hyper,
-        steps=steps,
-        horizon=horizon,
-        sigma=sigma,
-        batch_size=batch_size,
-        delta=delta,
-        seed=seed,
-        volume=volume,
-        start=start,
-        prior=prior,
-        tail=tail,
-        candidates=candidates,
-        assume_injective=assume_injective,
-        split=split,
-        surrogates=surrogates,
-        normalize=normalize,
-        intercept=intercept,
-    )
+    settings = Settings(**{field.name: given[field.name] for field in fields(Settings)})
     request = make_request(rule, model, data, target, columns, test, settings)
-    return carry_out(request, out, overwrite, lambda *_: None)
+    return carry_out(request, out, overwrite, no_progress)
+
+
+def compare(
+    rules: Any, model: object, data: Any, *, budget: float = 60, **settings: Any
+) -> "Comparison":
+    """Tune each of the rules on trial draws, and certify the best on a fresh draw.
+
+    The search takes about `budget` seconds, and covers the kind of start unless `start` is given.
+    The other settings are those of `certify`; a value in `hyper` holds for each rule that has it.
+    """
+    from pbverify.certification.comparison import compare_rules
+    from pbverify.certification.task import no_progress
+
+    return compare_rules(rules, model, data, budget, settings, no_progress)
 
 
 def recheck(
-    path: str | PathLike[str], *, data: Any = None, model: object = None, **code: Any
+    path: str | PathLike[str],
+    *,
+    data: Any = None,
+    model: object = None,
+    rule: object = None,
+    **code: Any,
 ) -> "Recheck":
     """Replay the run that `certify` wrote to `path`. The result has `reproduced` and `reason`.
 
     data: where it is now, if it has moved or was not kept.
     model: your own model, which a record cannot hold. No file is imported unless it is named here.
+    rule: likewise, the optimiser or `Training` of a staged run.
     code: any other setting that held a Python object, such as `hyper={"P": function}` or `tail`.
     """
-    from pbverify.certification.replay import replay
+    from pbverify.certification.store.replay import replay
+    from pbverify.certification.task import no_progress
 
-    return replay(path, {**code, "data": data, "model": model}, lambda *_: None)
+    return replay(path, {**code, "data": data, "model": model, "rule": rule}, no_progress)
 
 
 def load(path: str | PathLike[str], *, model: object = None) -> Certificate:
@@ -113,6 +136,6 @@ def load(path: str | PathLike[str], *, model: object = None) -> Certificate:
 
     The `params` of a model of your own are one flat vector, unless you give that `model`.
     """
-    from pbverify.certification.record import load_certificate
+    from pbverify.certification.store.record import load_certificate
 
     return load_certificate(path, model)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from pbverify.errors import InputError
+from pbverify.report.comparisons import beside
 from pbverify.text import complement, labelled, rounded_up
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
     from pbverify.certification.predictor import Predictor
 
-Grade = Literal["proved", "checked", "assumed", "violated"]
+Grade = Literal["proved", "checked", "assumed", "violated", "not needed"]
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,12 @@ class Refusal(Exception):
     def __init__(self, reason: str, injectivity: Assumption | None = None) -> None:
         super().__init__(reason)
         self.reason, self.injectivity = reason, injectivity
+
+
+def beyond_reach(reason: str, injectivity: Assumption | None = None) -> Refusal:
+    """For a run whose density cannot be followed, which the staged start does not have to do."""
+    cure = 'With start="staged" (--start staged), any training can be certified.'
+    return Refusal(f"{reason.strip()} {cure}", injectivity)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,11 +61,18 @@ class Certificate:
     story: tuple[tuple[str, str], ...] = field(default=(), repr=False)  # labelled paragraphs
     risk_name: str = field(default="risk", repr=False)
     _formula: str | None = field(default=None, repr=False)
-    _weights: dict[str, Any] = field(default_factory=dict, repr=False)  # flat: initial and final
+    class_bounds: dict[str, float] | None = None  # by label, on request; they hold together
+    _arrays: dict[str, Any] = field(default_factory=dict, repr=False)  # first and last state, flat
+    _found: dict[str, Any] | None = field(default=None, repr=False)  # what a replay takes as given
     _predictor: "Predictor | None" = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
-        remarks = {"reason": self.reason, "advice": self.advice, "warnings": list(self.warnings)}
+        remarks = {
+            "reason": self.reason,
+            "advice": self.advice,
+            "warnings": list(self.warnings),
+            "class_bounds": self.class_bounds,
+        }
         return {
             "bound": self.bound,
             "empirical_risk": self.empirical_risk,
@@ -89,12 +103,21 @@ class Certificate:
         """Plots of `history`, by name. They are diagnostics: only the last point is certified."""
         if self.history is None:
             raise InputError(f"this run was refused, so it has no history. {self.reason}")
-        from pbverify.report import figures
+        from pbverify.report.plots import figures
 
         return figures(self.history)
 
+    def to_latex(self) -> str:
+        """A paragraph and a table for a paper. They need no LaTeX package."""
+        from pbverify.report.latex import latex_summary
+
+        summary = {"certificate": self.to_dict(), "story": self.story, "risk_name": self.risk_name}
+        return latex_summary(summary)
+
     def __str__(self) -> str:
-        sections = [[labelled(label, text) for label, text in self.story]]
+        caveat = [("Assumed", "This bound rests on assume_injective: the run may fold.")]
+        story = [*(caveat if self._rests_on_a_word else []), *self.story]
+        sections = [[labelled(label, text) for label, text in story]]
         if self.bound is None:
             sections.append([labelled("Refused", self.reason or "")])
         else:
@@ -106,14 +129,20 @@ class Certificate:
         sections.append([labelled("Warning", warning) for warning in self.warnings])
         return "\n\n".join("\n".join(section) for section in sections if section)
 
+    @property
+    def _rests_on_a_word(self) -> bool:
+        return self.bound is not None and self.injectivity == "assumed"
+
     def _result(self, bound: float) -> list[tuple[str, str]]:
         assert self.terms is not None
         terms = ", ".join(f"{name} {nats:,.1f}" for name, nats in self.terms.items())
-        shown = {k: v for k, v in self.comparisons.items() if k in _COMPARISONS}
+        by_class = [f"{k}: at most {rounded_up(v)}" for k, v in (self.class_bounds or {}).items()]
         lines = [
             (
                 "Certificate",
-                f"With probability {complement(self.delta)} the true {self.risk_name} is at most "
+                "Injectivity is assumed. "
+                * self._rests_on_a_word
+                + f"With probability {complement(self.delta)} the true {self.risk_name} is at most "
                 f"{rounded_up(bound)}.",
             ),
             (
@@ -121,16 +150,8 @@ class Certificate:
                 f"training {self.risk_name} {self.empirical_risk:.4f} on m = {self.m:,} rows",
             ),
             ("", f"{terms} nats"),
-            ("Beside it", "\n".join(_COMPARISONS[k].format(v) for k, v in shown.items())),
+            ("By class", "\n".join(by_class)),
+            ("Beside it", "\n".join(beside(bound, self.comparisons))),
             ("Advice", self.advice or ""),
         ]
         return [(label, text) for label, text in lines if text]
-
-
-_COMPARISONS = {
-    "test_risk": "{:.4f} on the test rows, which the bound does not use",
-    "hold_out_bound": "{:.4f}: the hold-out bound, for the prior's centre alone",
-    "frobenius_volume": "volume {:,.1f} by the trace and Frobenius norm (Lemma 5)",
-    "trace_norm_volume": "volume {:,.1f} by the trace norm (Lemma 5)",
-    "steps_outside_lemma_5": "{:,.0f} steps broke the lemma's condition eta*|H| <= 1/2",
-}

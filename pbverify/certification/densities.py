@@ -10,7 +10,7 @@ import numpy as np
 from pbverify.certification.settings import is_list, is_number, listed, positive_number
 from pbverify.errors import InputError
 from pbverify.models.model import FlatModel
-from pbverify.rules.expr import ZERO, Kind
+from pbverify.rules.expr import ZERO
 from pbverify.rules.rule import Rule
 
 Arrays = dict[str, np.ndarray]
@@ -48,40 +48,44 @@ class Density:
 class Space:
     """The part of the state that is drawn at random."""
 
-    rule: Rule
     model: FlatModel
-    variables: tuple[str, ...]
-    centres: Arrays
+    weights: str  # the variable that holds the model
+    shapes: Mapping[str, tuple[int, ...]]  # of each variable that is drawn
+    centre: np.ndarray | None = None  # of the weights
+    positive: frozenset[str] = frozenset()
+    resting: frozenset[str] = frozenset()  # the variables that are not drawn
 
     def densities(self, name: str, given: Any) -> list[Density]:
         """One density for each alternative. A list shaped like the weights is a single one."""
-        several = is_list(given) and not (
-            isinstance(given, list | tuple) and self.model.spread(given) is not None
-        )
+        several = is_list(given) and not self.is_one_width(given)
         if given is None:
             return []
         return [self.density(name, one) for one in (listed(name, given) if several else [given])]
 
+    def is_one_width(self, given: Any) -> bool:
+        return isinstance(given, list | tuple) and self.model.spread(given) is not None
+
     def density(self, name: str, given: Any) -> Density:
-        by_variable = isinstance(given, Mapping) and self.rule.weights in given
-        if by_variable and set(given) <= set(self.rule.state):
-            if missing := [v for v in self.variables if v not in given]:
+        by_variable = isinstance(given, Mapping) and self.weights in given
+        if by_variable and set(given) <= {*self.shapes, *self.resting}:
+            if missing := [v for v in self.shapes if v not in given]:
                 raise InputError(f"{name} gives no width for the state variable '{missing[0]}'.")
-            widths = {v: self._widths(name, v, given[v]) for v in self.variables}
+            widths = {v: self._widths(name, v, given[v]) for v in self.shapes}
         else:
-            widths = {v: self._widths(name, v, given) for v in self.variables}
+            widths = {v: self._widths(name, v, given) for v in self.shapes}
         summary = float(given) if is_number(given) else {v: _runs(w) for v, w in widths.items()}
-        return Density(widths, self.centres, _positive_variables(self.rule), summary)
+        centres = {} if self.centre is None else {self.weights: self.centre}
+        return Density(widths, centres, self.positive, summary)
 
     def _widths(self, name: str, variable: str, given: Any) -> np.ndarray:
-        shape = (self.model.size,) if self.rule.state[variable] is Kind.VECTOR else ()
+        shape = self.shapes[variable]
         if is_number(given) or isinstance(given, str | bool):
             return np.full(shape, positive_number(name, given))
         widths = self.model.spread(given) if shape else None
         if widths is None:
             raise InputError(
                 f"{name} is a number, a pytree like params with a number for each leaf, or a "
-                f"dict of those for the state variables {', '.join(self.variables)}. "
+                f"dict of those for the state variables {', '.join(self.shapes)}. "
                 f"This does not fit '{variable}': {given!r}."
             )
         for width in (widths.min(), widths.max()):
@@ -89,7 +93,7 @@ class Space:
         return widths
 
 
-def _positive_variables(rule: Rule) -> frozenset[str]:
+def positive_variables(rule: Rule) -> frozenset[str]:
     ordered = [a.args if a.op[0] == "<" else a.args[::-1] for a in rule.assumptions if a.op != "!="]
     return frozenset(v for v in rule.state if (ZERO, rule.before(v)) in ordered)
 

@@ -1,40 +1,172 @@
-"""A certificate's words: what was done, what the bound rests on, and what to try next."""
+"""The certificate for a run that has been scored or refused: its numbers and its words."""
 
+import math
 from collections.abc import Iterator, Mapping
-from math import log
 from typing import Any
 
 import numpy as np
 
-from pbverify.certification.attempt import Outcome, Plan, resting_values
-from pbverify.certification.certificate import Assumption, Grade
-from pbverify.certification.choices import Choices
-from pbverify.certification.injectivity import STATEMENT
+from pbverify.bounds.kl import relaxations
+from pbverify.bounds.tails import rate
+from pbverify.certification import advice, assumptions
+from pbverify.certification.baselines import baselines, held_out_bound
+from pbverify.certification.certificate import Assumption, Certificate, Refusal
+from pbverify.certification.dynamics.base import Account, Story
+from pbverify.certification.plan import Plan
+from pbverify.certification.predictor import Predictor
 from pbverify.certification.request import Request
-from pbverify.certification.routes import DESCRIPTIONS, needs_hessian
+from pbverify.certification.scoring import Score, certified_losses, history, mean_loss
 from pbverify.certification.settings import listed
-from pbverify.certification.smoothness import smoothness_assumption
-from pbverify.certification.study import Study
-from pbverify.data.preparation import CLIP, Preparation
-from pbverify.numeric import flow, implicit, round_trip, volume
-from pbverify.rules.printing import show
+from pbverify.certification.setup import Setup
+from pbverify.certification.task import Task
+from pbverify.data.preparation import CLIP
 
 DATA = "Data"  # the label of the one paragraph that depends on how the rows were given
-_USELESS = 0.99
 
 
-def opening(study: Study, request: Request, prepared: Preparation) -> list[tuple[str, str]]:
-    problem, formula = study.problem, study.formula
-    text = show(formula, study.rule) if formula else "no closed form: the whole Jacobian is used"
-    several = len(request.models) > 1
-    rivals = f"\nthe best of {', '.join(map(str, request.models))}" if several else ""
-    return [
-        ("Rule", study.rule.text),
-        ("Divergence" if study.rule.flow else "log|det J|", text),
+def issued(setup: Setup, plan: Plan, course: Any, best: Score) -> Certificate:
+    dynamics, task, ending, problem = setup.dynamics, setup.task, best.ending, setup.task.problem
+    injective, account = dynamics.injectivity(course, ending), dynamics.account(course, ending)
+    settings = _settings(setup, plan, account, best)
+    arrays = _arrays(setup, best)
+    classes = None if problem.classes is None else problem.classes.tolist()
+    return Certificate(
+        **_shared(setup),
+        seed=best.draw.seed,
+        injectivity=injective.grade,
+        assumptions=(
+            *_unless_needless(injective),
+            *account.assumptions,
+            *assumptions.statistical(setup, plan),
+            *account.differences,
+        ),
+        settings=settings,
+        bound=best.bound,
+        empirical_risk=best.risk,
+        terms=best.terms,
+        advice=advice.on_bound(dynamics, course, best),
+        comparisons=_comparisons(setup, best, account),
+        class_bounds=_class_bounds(task, plan, best) if task.settings.by_class else None,
+        history=history(dynamics, best),
+        params=problem.model.unflatten(arrays["final"]),
+        initial_params=problem.model.unflatten(arrays["initial"]),
+        story=(
+            *_opening(setup),
+            ("Training", "\n".join(_training(setup, plan, settings))),
+            ("Prior", _prior(setup, settings)),
+            *account.story,
+            _seed(task, best.draw.seed),
+        ),
+        _arrays=arrays,
+        _predictor=Predictor(
+            setup.name, setup.request.intercept, classes, setup.prepared, problem.fixed
+        ),
+    )
+
+
+def refused(setup: Setup, course: Any, refusal: Refusal) -> Certificate:
+    injective = refusal.injectivity or setup.dynamics.injectivity(course, None)
+    return Certificate(
+        **_shared(setup),
+        seed=setup.task.seed,
+        injectivity=injective.grade,
+        assumptions=_unless_needless(injective),
+        settings={},
+        reason=refusal.reason,
+        story=(*_opening(setup), _seed(setup.task, setup.task.seed)),
+    )
+
+
+def _shared(setup: Setup) -> dict[str, Any]:
+    return {
+        "m": setup.task.m,
+        "delta": float(setup.task.settings.delta),
+        "risk_name": advice.risk_name(setup.task),
+        "_formula": setup.dynamics.formula,
+    }
+
+
+def _unless_needless(injective: Assumption) -> tuple[Assumption, ...]:
+    return () if injective.grade == "not needed" else (injective,)
+
+
+def _settings(setup: Setup, plan: Plan, account: Account, best: Score) -> dict[str, Any]:
+    given = setup.task.settings
+    hyper = {k: "schedule" if callable(v) else float(v) for k, v in plan.hyper.items()}
+    return {
+        "model": setup.name,
+        "hyper": hyper | {k: v for k, v in (given.hyper or {}).items() if isinstance(v, str)},
+        setup.dynamics.clock: best.ending.stop,
+        "sigma": best.draw.start.given,
+        "prior": best.prior.given,
+        "batch_size": setup.task.batch_size,
+        "volume": account.route,
+        "start": setup.dynamics.start,
+        "candidates": plan.total,
+        "seeds": listed("seed", given.seed) or [best.draw.seed],
+        **account.settings,
+    }
+
+
+def _arrays(setup: Setup, best: Score) -> dict[str, np.ndarray]:
+    """The weights are "initial" and "final", and another variable v is "initial.v" and so on."""
+    weights, centre = setup.dynamics.space.weights, setup.task.centre
+    states = {"initial": best.ending.initial, "final": best.ending.final}
+    arrays = {
+        when if variable == weights else f"{when}.{variable}": values
+        for when, state in states.items()
+        for variable, values in state.items()
+    }
+    return {**arrays, **setup.task.problem.fixed, **({} if centre is None else {"centre": centre})}
+
+
+def _comparisons(setup: Setup, best: Score, account: Account) -> dict[str, float]:
+    task, found = setup.task, dict(account.comparisons)
+    if task.problem.test_rows is not None:
+        weights = best.ending.final[setup.dynamics.space.weights]
+        losses = task.problem.model.losses(weights, task.problem.test_rows)
+        found["test_risk"] = float(np.mean(np.asarray(losses)))
+    if task.tail.statement is None:
+        found |= relaxations(best.risk, rate(math.fsum(best.terms.values()), task.m))
+        if task.settings.split is not None and task.centre is not None:
+            delta = task.settings.delta / len(setup.request.models)
+            losses = certified_losses(setup.dynamics, task.centre)
+            found["hold_out_bound"] = held_out_bound(losses, delta)
+    if task.settings.baselines:
+        found |= baselines(task)
+    return {name: value for name, value in found.items() if math.isfinite(value)}
+
+
+def _class_bounds(task: Task, plan: Plan, best: Score) -> dict[str, float]:
+    """The theorem again for each class, given the labels and the other classes' rows.
+
+    The rows of a class are then independent draws from it, and the run's terms are the same.
+    """
+    y, classes = task.problem.rows[1][task.certified].ravel(), task.problem.classes
+    present, bounds = np.unique(y), {}
+    for label in present:
+        losses, name = best.losses[y == label], label if classes is None else classes[label]
+        bound = math.inf
+        if len(losses) > bool(task.tail.statement):  # a declared tail needs two rows
+            choices = plan.total * len(present)
+            confidence = task.tail.confidence(len(losses), task.settings.delta, choices)
+            nats = best.terms["prior"], best.terms["volume"], confidence
+            bound = task.tail.bound(mean_loss(task, losses), nats, len(losses))
+        if math.isfinite(bound):
+            bounds[str(name.item())] = bound
+    return bounds
+
+
+def _opening(setup: Setup) -> Story:
+    request, problem = setup.request, setup.task.problem
+    rivals = f"\nthe best of {', '.join(map(str, request.models))}" * (len(request.models) > 1)
+    paragraphs = (
+        *setup.dynamics.opening,
         (DATA, _data(request)),
-        *([("Preparation", steps)] if (steps := _preparation(study, prepared)) else []),
-        ("Model", f"{problem.description}, {study.dimension:,} weights{rivals}"),
-    ]
+        ("Preparation", "\n".join(_preparation(setup))),
+        ("Model", f"{problem.description}, {setup.task.dimension:,} weights{rivals}"),
+    )
+    return tuple((label, text) for label, text in paragraphs if text)
 
 
 def _data(request: Request) -> str:
@@ -43,202 +175,57 @@ def _data(request: Request) -> str:
         source.name,
         f"{len(request.data):,} rows",
         f"{len(columns):,} features" if columns else "",
+        source.target and f"target {source.target}",
     ]
-    parts.append(source.target and f"target {source.target}")
     return "\n".join([", ".join(filter(None, parts)), *request.data.notes])
 
 
-def _preparation(study: Study, prepared: Preparation) -> str:
-    steps = {
-        "none": [],
-        "rows": ["each row centred and scaled to unit norm"],
-        "columns": [f"numbers standardised and clipped at {CLIP:g} standard deviations"],
-    }[prepared.normalize]
-    if "category lists" in _fitted(prepared):
-        steps.append("an indicator for each category that recurs in the rows set aside")
-    if study.problem.builtin and study.problem.classes is None:
+def _preparation(setup: Setup) -> Iterator[str]:
+    prepared, problem = setup.prepared, setup.task.problem
+    if prepared.normalize == "rows":
+        yield "each row centred and scaled to unit norm"
+    if prepared.normalize == "columns":
+        yield f"numbers standardised and clipped at {CLIP:g} standard deviations"
+    if "category lists" in assumptions.fitted(prepared):
+        yield "an indicator for each category that recurs in the rows set aside"
+    yield from prepared.gap_notes(setup.request.data.x)
+    if problem.builtin and problem.classes is None:
         unit = "" if prepared.target_unit == 1 else f"/{prepared.target_unit:.6g}"
-        steps.append(f"regression: the loss is min(1, (error{unit})^2)")
-    return "\n".join(steps)
+        yield f"regression: the loss is min(1, (error{unit})^2)"
 
 
-def _fitted(prepared: Preparation) -> list[str]:
-    has_categories = any(column.categories is not None for column in prepared.columns or ())
-    fitted = {"scales": prepared.normalize == "columns", "category lists": has_categories}
-    return [name for name, present in fitted.items() if present]
-
-
-def training(study: Study, choices: Choices, settings: Mapping[str, Any]) -> list[tuple[str, str]]:
-    length = (
-        f"to t = {settings['horizon']:g}" if study.rule.flow else f"{settings['steps']:,} steps"
-    )
-    batches = f"in batches of {study.batch_size:,}" if study.batches is not None else "at once"
+def _training(setup: Setup, plan: Plan, settings: Mapping[str, Any]) -> Iterator[str]:
+    rows, size = setup.task.rows, settings["batch_size"]
+    steps = settings.get("steps")
+    length = f"to t = {settings['horizon']:g}" if steps is None else f"{steps:,} steps"
+    batches = f"in batches of {size:,}" if size < rows else "at once"
+    start = {"rest": ", from rest", "staged": ", with a staged start"}.get(settings["start"], "")
+    yield f"{length} on {rows:,} rows {batches}{start}"
     values = {**settings["hyper"], "sigma": settings["sigma"]}
-    if settings["prior"] != settings["sigma"]:
-        values["prior"] = settings["prior"]
-    lines = [
-        f"{length} on {study.rows:,} rows {batches}" + (", from rest" if study.from_rest else ""),
-        ", ".join(
-            f"{k} = {v:g}" if isinstance(v, float) else f"{k} = {v}" for k, v in values.items()
-        ),
-    ]
-    if choices.tuned:
-        lines.append(f"chosen on trial draws: {', '.join(choices.tuned)}")
-    route = settings["volume"] if needs_hessian(study) else "formula"
-    return [("Training", "\n".join(lines)), ("Volume", DESCRIPTIONS[route])]
+    yield ", ".join(f"{name} = {_number(value)}" for name, value in values.items())
+    if names := assumptions.tuned(setup, plan):
+        yield f"chosen on trial draws: {', '.join(names)}"
 
 
-def seed(study: Study, best: int) -> tuple[str, str]:
+def _prior(setup: Setup, settings: Mapping[str, Any]) -> str:
+    task, positive = setup.task, setup.dynamics.space.positive & set(setup.dynamics.space.shapes)
+    centre = "0" if task.centre is None else "the given weights"
+    if task.settings.split is not None:
+        centre = "weights trained on the rows set aside"
+    lines = [f"Gaussian around {centre}, of width {_number(settings['prior'])}"]
+    if positive:
+        lines.append(f"folded onto positive values for {', '.join(sorted(positive))}")
+    if assumptions.has_unused_values(task):
+        lines.append(assumptions.UNUSED_VALUES)
+    return "\n".join(lines)
+
+
+def _number(value: Any) -> str:
+    return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _seed(task: Task, best: int) -> tuple[str, str]:
     """The first of several also picks the batches and the rows set aside, so all are needed."""
-    seeds = listed("seed", study.settings.seed)
+    seeds = listed("seed", task.settings.seed)
     others = f" (repeat the run with {','.join(map(str, seeds))})" if len(seeds) > 1 else ""
     return "Seed", f"{best}{others}"
-
-
-def injectivity_assumption(study: Study, plan: Plan, outcome: Outcome | None) -> Assumption:
-    argument = plan.argument
-    grade, evidence = argument.grade, argument.evidence
-    sampled = any(matrix.root is None for matrix in study.matrices.values())
-    if grade == "proved" and (
-        sampled or (argument.needs_smooth_objective and study.inspection.suspects)
-    ):
-        grade = "checked"  # a proof is no stronger than its premises
-    if argument.round_trip and outcome:
-        evidence += (
-            f" The largest relative error was {outcome.round_trip_error:.1e}; steps are taken to "
-            f"be one-to-one within the tolerance, {round_trip.TOLERANCE:g}."
-        )
-    return Assumption(STATEMENT, grade, evidence)
-
-
-def assumptions(study: Study, choices: Choices, prepared: Preparation) -> Iterator[Assumption]:
-    """All but injectivity."""
-    if choices.plan.argument.needs_smooth_objective:
-        yield smoothness_assumption(study)
-    yield from _numerical(study, choices.plan)
-    yield from _statistical(study, choices)
-    if fitted := _fitted(prepared):
-        yield Assumption(
-            f"The {' and the '.join(fitted)} depend only on rows set aside.",
-            "proved",
-            f"They come from {study.rows - study.m:,} random rows, which do not count towards m.",
-        )
-    if origin := study.rule.origin:
-        evidence = " ".join([*origin.notes, _start_difference(study), "It runs in float64."])
-        yield Assumption("The run is the traced rule's.", "checked", " ".join(evidence.split()))
-
-
-def _numerical(study: Study, plan: Plan) -> Iterator[Assumption]:
-    rule = study.rule
-    if plan.program.route == "solve":
-        yield Assumption(
-            f"No step shrinks a direction more than {volume.ASSUMED_INVERSE_NORM:,.0f} times.",
-            "assumed",
-            "This prices the residual of each probe's solve, which is charged.",
-        )
-    for name, matrix in study.matrices.items():
-        grade: Grade = "checked" if matrix.root is None else "proved"
-        evidence = (
-            "Tested on random vectors." if matrix.root is None else "It has a Cholesky factor."
-        )
-        yield Assumption(f"{name} is symmetric positive definite.", grade, evidence)
-    if rule.implicit:
-        evidence = f"Each residual was below a relative {implicit.RESIDUAL_TOLERANCE:g}."
-        yield Assumption("The implicit steps are solved.", "checked", evidence)
-    if rule.flow:
-        yield Assumption(
-            "The solver follows the flow.",
-            "checked",
-            f"Adaptive Dormand-Prince 8(7) met a relative tolerance of {flow.RELATIVE_TOLERANCE:g} "
-            f"and an absolute one of {flow.ABSOLUTE_TOLERANCE:g} times the start's width. "
-            "The field is taken to have no finer feature.",
-        )
-    yield Assumption(
-        "Float64 stands for real arithmetic.", "assumed", "From the terms on, rounding is upward."
-    )
-
-
-def _statistical(study: Study, choices: Choices) -> Iterator[Assumption]:
-    problem = study.problem
-    if study.tail.statement:
-        yield Assumption(study.tail.statement, "assumed", "You declared this, for all weights.")
-    elif problem.builtin:
-        loss = "the 0-1 loss" if problem.classes is not None else "the squared error, capped at 1"
-        yield Assumption("The loss lies in [0, 1].", "proved", f"It is {loss}.")
-    else:
-        evidence = "It does on every row; on new ones the bound is for the loss clipped to [0, 1]."
-        yield Assumption("The loss lies in [0, 1].", "checked", evidence)
-    yield Assumption(
-        "The rows are independent draws from one distribution.",
-        "assumed",
-        "The bound is about new draws from it.",
-    )
-    fixed = "The model, the features and the prior"
-    if problem.classes is not None:
-        fixed = f"The model, its {len(problem.classes)} labels, the features and the prior"
-    counts = " x ".join(f"{count:,} {kind}" for kind, count in choices.counts.items())
-    charged = (
-        f"A choice among {counts} is charged {log(choices.total):.1f} nats. " if counts else ""
-    )
-    yield Assumption(
-        f"{fixed} were not fitted to these rows.",
-        "assumed",
-        "The kinds of the columns and of the target are taken as part of the problem. "
-        f"{charged}Count any other alternatives or attempts in candidates.",
-    )
-    if study.centres:
-        yield Assumption(
-            "The prior's centre depends only on rows set aside.",
-            "assumed",
-            f"It was trained and tuned on {study.rows - study.m:,} random rows, which do not count "
-            "towards m. Any settings that you gave must not come from the other rows.",
-        )
-    if study.settings.seed is not None:
-        evidence = "You gave it; leave it out for a fresh draw."
-        yield Assumption("The seed was not picked by its result.", "assumed", evidence)
-
-
-def _start_difference(study: Study) -> str:
-    weights = "The weights start at a Gaussian draw, not from a model's own initialiser."
-    others = [variable for variable in study.rule.state if variable != study.weights]
-    if not others:
-        return weights
-    if not study.from_rest:
-        return f"{weights} Unlike the optimiser's own, {' and '.join(others)} start at random too."
-    if zeroed := [variable for variable in others if variable not in resting_values(study)]:
-        return (
-            f"{weights} {' and '.join(zeroed)} start at 0, which may not be the optimiser's start."
-        )
-    return f"{weights} The other state starts where the optimiser starts it."
-
-
-def advice(study: Study, bound: float, risk: float, terms: Mapping[str, float]) -> str | None:
-    """For a bound that is no better than a guess: the cause, and what to try."""
-    if bound < min(_USELESS, _risk_of_a_guess(study)) or study.tail.statement:
-        return None
-    verdict = "The bound is vacuous" if bound >= _USELESS else "The bound is no better than a guess"
-    if risk > bound - risk and sum(terms.values()) < study.m:
-        return (
-            f"{verdict}: the training {risk_name(study)} is already {risk:.3f}. Train for longer, "
-            "with a larger step size or a smaller sigma, or on normalised data."
-        )
-    cause = max(terms, key=lambda name: terms[name])
-    remedy = {
-        "prior": "The state ends far from the prior: try a larger sigma or fewer steps.",
-        "volume": "Training contracts too much: try fewer steps or a smaller step size.",
-        "confidence": "Only more rows, fewer candidates or a larger delta can lower it.",
-    }[cause]
-    if cause == "volume" and len(study.rule.state) > 1 and not study.from_rest:
-        remedy = "Random auxiliary state pays for its damping at every step: try start = rest."
-    return f"{verdict}: the {cause} term is {terms[cause]:,.0f} nats for {study.m:,} rows. {remedy}"
-
-
-def _risk_of_a_guess(study: Study) -> float:
-    problem, y = study.problem, study.problem.rows[1]
-    if problem.classes is not None:
-        return 1 - 1 / len(problem.classes)
-    return float(np.mean(np.minimum(abs(y - y.mean()), 1) ** 2)) if problem.builtin else 1.0
-
-
-def risk_name(study: Study) -> str:
-    return "risk" if study.problem.classes is None else "error"

@@ -8,40 +8,61 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from pbverify.certification import record
 from pbverify.certification.certificate import Certificate
-from pbverify.certification.folder import ROWS, UNFINISHED, Claim, claimed, commit
-from pbverify.certification.journal import NO_JOURNAL, Journal
+from pbverify.certification.chooser import Chooser
 from pbverify.certification.pipeline import issue_certificate
 from pbverify.certification.precision import own_jax_settings
 from pbverify.certification.request import Request
 from pbverify.certification.settings import listed, true_or_false
-from pbverify.certification.study import Progress
+from pbverify.certification.store import record
+from pbverify.certification.store.folder import ROWS, UNFINISHED, Claim, claimed, commit
+from pbverify.certification.store.journal import NO_JOURNAL, Journal
+from pbverify.certification.task import Progress
 from pbverify.errors import InputError
 from pbverify.numeric.devices import from_first_host, is_first_host
 
 
-def carry_out(request: Request, out: object, overwrite: bool, progress: Progress) -> Certificate:
-    true_or_false("overwrite", overwrite)
-    fresh = int(from_first_host(b"%d" % secrets.randbits(48)))
-    seed = next(iter(listed("seed", request.settings.seed)), fresh)
+def carry_out(
+    request: Request,
+    out: object,
+    overwrite: bool,
+    progress: Progress,
+    chooser: Chooser | None = None,
+    seed: int | None = None,
+) -> Certificate:
+    """`compare` gives the values that it found, and the seed whose trial draws it used."""
+    folder, chooser = folder_of(out, overwrite), chooser or Chooser()
+    seed = seed_of(request) if seed is None else seed
     with own_jax_settings():
-        if out is None:
-            return issue_certificate(request, seed, NO_JOURNAL, progress)
-        if not isinstance(out, str | os.PathLike) or not str(out).strip() or "\0" in str(out):
-            raise InputError(f"out is the path of a folder, not {out!r}.")
-        return _recorded(request, seed, Path(os.path.expanduser(out)), overwrite, progress)
+        if folder is None:
+            return issue_certificate(request, seed, chooser, NO_JOURNAL, progress)
+        return _recorded(request, seed, chooser, folder, overwrite, progress)
+
+
+def seed_of(request: Request) -> int:
+    """The first that was given, or else a fresh one, the same on all hosts."""
+    fresh = int(from_first_host(b"%d" % secrets.randbits(48)))
+    return int(next(iter(listed("seed", request.settings.seed)), fresh))
+
+
+def folder_of(out: object, overwrite: bool) -> Path | None:
+    true_or_false("overwrite", overwrite)
+    if out is None:
+        return None
+    if not isinstance(out, str | os.PathLike) or not str(out).strip() or "\0" in str(out):
+        raise InputError(f"out is the path of a folder, not {out!r}.")
+    return Path(os.path.expanduser(out))
 
 
 def _recorded(
-    request: Request, seed: int, folder: Path, overwrite: bool, progress: Progress
+    request: Request, seed: int, chooser: Chooser, folder: Path, overwrite: bool, progress: Progress
 ) -> Certificate:
     described, arrays = record.describe(request)
     wish = Claim(record.fingerprint(request, described, arrays), seed)
     with _claimed_for_all_hosts(folder, wish, overwrite) as claim:
         request = replace(request, replaces=claim.replaces)
         journal = Journal(folder / UNFINISHED, [claim.request, claim.seed, record.versions()])
-        certificate = issue_certificate(request, claim.seed, journal, progress)
+        certificate = issue_certificate(request, claim.seed, chooser, journal, progress)
         run = described | {"seed": claim.seed, "replaces": claim.replaces}
         if is_first_host():
             commit(folder, record.files_of(certificate, request, run, arrays, folder))

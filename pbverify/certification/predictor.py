@@ -1,7 +1,7 @@
 """`Predictor`: all but the weights of what it takes to apply a certified model to new rows."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -22,6 +22,7 @@ class Predictor:
     intercept: bool
     classes: list[Any] | None
     preparation: Preparation
+    fixed: Mapping[str, np.ndarray]  # the directions and phases of random features
 
     def predict(
         self, params: Any, rows: object, function: Callable[[Any, Any], Any] | None
@@ -46,23 +47,25 @@ class Predictor:
 
     def flat_model(self) -> FlatModel:
         """For the shapes of the weights only."""
-        columns = self.preparation.columns or ()
-        width = sum(1 if c.categories is None else len(c.categories) for c in columns)
         with own_jax_settings():
-            row = self._inputs(np.zeros((1, *((width,) if columns else self.preparation.shape))))
+            row = self._inputs(np.zeros((1, *self.preparation.prepared_shape)))
             shapes, forward = self._network(row.shape[1])
         return FlatModel(Model(shapes, forward, forward))
 
     def to_dict(self) -> dict[str, Any]:
-        return vars(self) | {"preparation": self.preparation.to_dict()}
+        """All but the arrays."""
+        described = {name: getattr(self, name) for name in ("name", "intercept", "classes")}
+        return described | {"preparation": self.preparation.to_dict()}
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Predictor":
-        return replace(cls(**stored), preparation=Preparation.from_dict(stored["preparation"]))
+    def from_dict(cls, stored: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> "Predictor":
+        fixed = {name: arrays[name] for name in ("directions", "phases") if name in arrays}
+        preparation = Preparation.from_dict(stored["preparation"])
+        return cls(**stored | {"preparation": preparation, "fixed": fixed})
 
     def _inputs(self, x: np.ndarray) -> np.ndarray:
         assert self.name is not None
-        return builtin_inputs(parse_architecture(self.name), x, self.intercept)
+        return builtin_inputs(parse_architecture(self.name), x, self.intercept, self.fixed)
 
     def _network(self, inputs: int) -> Any:
         assert self.name is not None

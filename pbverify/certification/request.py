@@ -1,8 +1,9 @@
-"""`Request`: all that was asked for, read and checked. With a seed, it fixes the certificate."""
+"""`Request`: the rule, models, data and settings of one call, read and checked."""
 
 import os
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pbverify.certification.settings import Settings
@@ -13,10 +14,15 @@ from pbverify.loading import load_rule
 from pbverify.models.builtin import parse_architecture
 from pbverify.models.model import Model
 from pbverify.models.problem import as_model
-from pbverify.rules.python_objects import load_object
+from pbverify.rules.defaults import concrete
+from pbverify.rules.python_objects import is_reference, load_object
 from pbverify.rules.rule import Rule
+from pbverify.rules.tokens import plain_name
 
 AUTO = "auto"
+LIBRARY = re.compile(r"(?i)\s*(optax|torch)\s*[:.](?!=)")
+_AS_IT_IS = 'With start="staged" (--start staged), code is run as it is.'
+_WRITTEN = Rule | os.PathLike
 # Fixed here, before any data is seen, so that the choice between them can be charged.
 _TABLE_MODELS = ("linear", "features:256")
 
@@ -31,24 +37,43 @@ class Source:
     given_test: bool  # test rows came apart from the data
 
 
+@dataclass(frozen=True)
+class Untraced:
+    """An optimiser or a training loop that is run as it is, and never read as a rule."""
+
+    source: object
+    text: str  # its name, for people
+
+    @property
+    def reference(self) -> str | None:
+        """Text such as optax:adam, from which a library makes it again."""
+        return self.source if isinstance(self.source, str) else None
+
+
 @dataclass(frozen=True, eq=False)
 class Request:
-    rule: Rule
+    rule: Rule | Untraced
     models: tuple[str | Model, ...]  # the best is certified
     data: Dataset
     source: Source
     settings: Settings
-    replaces: bool = False  # an earlier run in the same folder
+    replaces: bool = False  # whether it overwrites an earlier run in its folder
+
+    @property
+    def own_model(self) -> Model | None:
+        return self.models[0] if isinstance(self.models[0], Model) else None
 
     @property
     def normalize(self) -> str:
-        own = isinstance(self.models[0], Model)  # whose loss is in the data's own units
-        default = "none" if own and self.data.normalize == "columns" else self.data.normalize
+        """A user's own model gets a table's columns unscaled, since its loss is in their units."""
+        default = (
+            "none" if self.own_model and self.data.normalize == "columns" else self.data.normalize
+        )
         return self.settings.normalize or default
 
     @property
     def intercept(self) -> bool:
-        """Centred columns need one."""
+        """Whether a built-in model gets a constant feature, which centred columns need."""
         if self.settings.intercept is not None:
             return bool(self.settings.intercept)
         takes_one = all(isinstance(m, str) and "cnn" not in m.lower() for m in self.models)
@@ -58,18 +83,62 @@ class Request:
 def make_request(
     rule: object, model: object, data: Any, target: Any, columns: Any, test: Any, settings: Settings
 ) -> Request:
-    loaded = load_rule(rule)
+    loaded, settings = read_rule(rule, settings)
     dataset = read_data(data, target, columns, test)
+    if settings.classes is not None:
+        dataset = replace(dataset, labelled=True)
     name = os.fspath(data) if is_path(data) or isinstance(data, str) else None
     kinds = {str(key): kind for key, kind in (columns or {}).items()}
     source = Source(name, target, kinds, test is not None)
     if isinstance(model, str) and model.strip().lower() == AUTO:
         # A given width or matrix was meant for one model, and the simplest is the likeliest.
-        fixed = settings.sigma is not None or settings.prior is not None or loaded.matrices
+        shaped = (settings.sigma, settings.prior, settings.centre)
+        fixed = any(one is not None for one in shaped) or getattr(loaded, "matrices", ())
         is_table = (settings.normalize or dataset.normalize) == "columns"
         models = _TABLE_MODELS if is_table and not fixed else _TABLE_MODELS[:1]
         return Request(loaded, models, dataset, source, settings)
     return Request(loaded, read_models(model), dataset, source, settings)
+
+
+def read_rule(given: object, settings: Settings) -> tuple[Rule | Untraced, Settings]:
+    """The rule, and the settings without any definitions that have been written into it."""
+    name = name_of(given)
+    if isinstance(given, str) and is_reference(given):
+        given = load_object(given)
+    is_code = LIBRARY.match(given) if isinstance(given, str) else not isinstance(given, _WRITTEN)
+    if is_code and settings.start == "staged":
+        return Untraced(given, name), settings
+    try:
+        rule = load_rule(given)
+    except InputError as error:
+        if not is_code:
+            raise
+        raise InputError(f"{error} {_AS_IT_IS}") from None
+    if rule.origin and rule.origin.bindings:
+        raise InputError(f"a part of {name} has no translation into the notation. {_AS_IT_IS}")
+    hyper = {plain_name(str(name)): value for name, value in (settings.hyper or {}).items()}
+    written = {name: text for name, text in hyper.items() if _is_definition(rule, name, text)}
+    if written:
+        settings = replace(settings, hyper={k: v for k, v in hyper.items() if k not in written})
+    return concrete(rule, dict.fromkeys(hyper) | written), settings
+
+
+def name_of(rule: object) -> str:
+    if isinstance(rule, str | os.PathLike | Rule):
+        return str(rule).strip()
+    kind = type(rule).__name__
+    return str(
+        getattr(rule, "__name__", "an optax optimiser" if "Transformation" in kind else kind)
+    )
+
+
+def _is_definition(rule: Rule, name: str, value: object) -> bool:
+    """Other text for a matrix, such as whitening:0.01, asks for one that is made from the data."""
+    if not isinstance(value, str):
+        return False
+    if name in rule.matrices:
+        return re.search(r"\bI\b", value) is not None
+    return name in (*rule.vectors, *rule.functions)
 
 
 def read_models(given: object) -> tuple[str | Model, ...]:

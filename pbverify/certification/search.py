@@ -1,112 +1,78 @@
-"""The runs that a certificate is the best of, in the order in which to make them.
-
-Several devices first race the runs, one to a device, only to learn which is best. The winner is
-then made in the ordinary way, so no certificate rests on anything computed here.
-"""
+"""A search over named hyperparameters, by Optuna, on trial draws. It costs the bound nothing."""
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import suppress
-from copy import deepcopy
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import product
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
-import jax
-import jax.numpy as jnp
-import numpy as np
+from scipy.special import expit, logit
 
-from pbverify.certification.attempt import Outcome, mean_loss, resting_state, trajectory_terms
-from pbverify.certification.certificate import Refusal
-from pbverify.certification.choices import Choices
-from pbverify.certification.densities import Arrays, Density
-from pbverify.certification.study import Stream, Study, generator, probe_key
-from pbverify.numeric import devices, rest
-from pbverify.numeric.run import Carry, Program, begin, chunk_inputs, run_steps
+from pbverify.certification.dynamics.base import Dynamics
+from pbverify.certification.dynamics.hyper import STEP_SIZE
+from pbverify.certification.plan import Plan, Tuning
+from pbverify.certification.settings import is_number
+from pbverify.errors import InputError, did_you_mean
 
-_DATA_SHARE = 0.25  # of a device's memory, since each racer needs all the rows
-
-
-@dataclass(frozen=True)
-class Contender:
-    number: int  # its place in the listing, whatever the order of running
-    seed: int
-    start: Density
-    priors: list[Density]
-    generator: np.random.Generator  # about to draw its start
-    foreseen: float = -math.inf  # its bound, where the devices have raced it against the others
+_REACH, _STEP_SIZE_REACH = math.log(30), math.log(4)  # on either side of the first value
+_WIDTH_REACH = 2  # places on the grid
+_TRIALS, _TRIALS_PER_NAME = 8, 6
+_RANDOM_TRIALS = 5
+_FAILED = 1e6  # stands for the estimate of a trial that was refused
 
 
-def contenders(study: Study, choices: Choices, seeds: list[int]) -> list[Contender]:
-    sources = {seed: generator(seed, Stream.START) for seed in seeds}
-    listed: list[Contender] = []
-    for seed, (start, priors), _ in product(seeds, choices.pairs, range(choices.draws)):
-        listed.append(Contender(len(listed), seed, start, priors, deepcopy(sources[seed])))
-        _draw(start, sources[seed])  # the next run under this seed goes on from there
-    width = jax.device_count()
-    if (
-        not 1 < width <= len(listed)
-        or study.problem.rows[0].nbytes > _DATA_SHARE * devices.memory()
-    ):
-        return listed
-    heats = [listed[first : first + width] for first in range(0, len(listed), width)]
-    raced = [run for heat in heats for run in _race(study, choices, heat)]
-    return sorted(raced, key=lambda run: run.foreseen)
+def refined(dynamics: Dynamics[Any], plan: Plan, first: Tuning, names: Sequence[str]) -> Tuning:
+    """After a fixed number of trials, so that a seed repeats it."""
+    count, best = _TRIALS + _TRIALS_PER_NAME * len(names), first
+    for done, best in enumerate(islice(improvements(dynamics, plan, first, names), count)):  # noqa: B007
+        dynamics.task.progress("Searching", done + 1, count)
+    return best
 
 
-def _draw(start: Density, source: np.random.Generator) -> tuple[Arrays, jax.Array]:
-    """All that one run takes from its generator."""
-    return start.draw(source), probe_key(source)
+def check_names(dynamics: Dynamics[Any], names: Sequence[str]) -> None:
+    known = [name for name, value in dynamics.hyper.items() if is_number(value)]
+    for name in names:
+        if name not in known and (name != STEP_SIZE or name in dynamics.hyper):
+            listing = f"The numbers to tune are {', '.join(known)}." if known else "It has none."
+            raise InputError(
+                f"tune names '{name}', which is not a number among the rule's hyperparameters."
+                f"{did_you_mean(name, known)} {listing}"
+            )
 
 
-def _race(study: Study, choices: Choices, heat: list[Contender]) -> list[Contender]:
-    plan, lanes = choices.plan, []
-    for run in heat + heat[-1:] * (jax.device_count() - len(heat)):
-        drawn, key = _draw(run.start, deepcopy(run.generator))
-        carry = begin(plan.program, resting_state(study, plan.table) | drawn)
-        lanes.append((carry, run.start.widths, key))
-    carries, widths, keys = jax.tree.map(lambda *leaves: jnp.stack(leaves), *lanes)
-    context = study.whole_context()
-    bounds, done = [math.inf] * len(heat), 0
-    for stop in sorted(set(choices.stops)):
-        end = int(np.searchsorted(plan.times, stop))
-        while done < end and not np.all(carries.failure):
-            study.progress("Searching", done, len(plan.times) - 1)
-            inputs, done = chunk_inputs(plan.table, done, end)
-            carries = _compile(plan.program)((carries, widths, keys), (inputs, done, context))
-        for lane, (run, carry) in enumerate(zip(heat, _unstack(carries), strict=False)):
-            with suppress(Refusal):
-                bound = _bound(study, choices, run, lanes[lane][0].state, carry, stop)
-                bounds[lane] = min(bounds[lane], bound)
-    return [replace(run, foreseen=bound) for run, bound in zip(heat, bounds, strict=True)]
+def improvements(
+    dynamics: Dynamics[Any], plan: Plan, first: Tuning, names: Sequence[str]
+) -> Iterator[Tuning]:
+    """The best so far, after each trial, for ever. What `first` tuned moves with the names."""
+    import optuna
+
+    values = {**{name: plan.hyper[name] for name in names if name in plan.hyper}, **first.hyper}
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces each new study
+    seed = dynamics.task.seed % 2**32
+    study = optuna.create_study(
+        sampler=optuna.samplers.TPESampler(n_startup_trials=_RANDOM_TRIALS, seed=seed)
+    )
+    optuna.logging.set_verbosity(verbosity)
+    study.enqueue_trial(dict.fromkeys([*values, "widths()"], 0))
+    best = first
+    while True:
+        trial = study.ask()
+        hyper = {}
+        for name, value in values.items():
+            reach = _STEP_SIZE_REACH if name == STEP_SIZE and name in first.hyper else _REACH
+            hyper[name] = _moved(name, float(value))(trial.suggest_float(name, -reach, reach))
+        shift = trial.suggest_int("widths()", -_WIDTH_REACH, _WIDTH_REACH) if first.widths else 0
+        places = zip(first.widths, plan.widths.grids, strict=True)
+        widths = tuple(min(max(index + shift, 0), len(grid) - 1) for index, grid in places)
+        found = dynamics.trial(plan, replace(first, hyper=hyper, widths=widths))
+        study.tell(trial, found.estimate if math.isfinite(found.estimate) else _FAILED)
+        best = min(best, found, key=lambda tuning: tuning.estimate)
+        yield best
 
 
-@lru_cache(maxsize=4)
-def _compile(program: Program) -> Callable[[Any, Any], Carry]:
-    def run(own: Any, common: Any) -> Carry:
-        (carry, widths, key), (inputs, stop, context) = own, common
-        return run_steps(program, carry, inputs, stop, context._replace(widths=widths, key=key))
-
-    return devices.side_by_side(run)
-
-
-def _unstack(carries: Carry) -> Iterator[Carry]:
-    leaves, structure = jax.tree.flatten(jax.device_get(carries))
-    return (jax.tree.unflatten(structure, lane) for lane in zip(*leaves, strict=True))
-
-
-def _bound(
-    study: Study, choices: Choices, run: Contender, initial: Any, carry: Carry, stop: float
-) -> float:
-    if carry.failure:
-        return math.inf
-    volume = float(carry.tallies["volume"])
-    if carry.basis is not None:
-        volume += float(rest.final_charge(np.asarray(carry.basis[study.weights])))
-    first, last = jax.device_get((initial, carry.state))
-    outcome = Outcome(stop, first, last, {"volume": volume}, 0.0, ())
-    nats = min(sum(trajectory_terms(outcome, run.start, prior).values()) for prior in run.priors)
-    confidence = study.tail.confidence(study.m, study.settings.delta, choices.total)
-    risk = mean_loss(study, outcome.final[study.weights])
-    return study.tail.bound(risk, [nats, confidence], study.m)
+def _moved(name: str, value: float) -> Callable[[float], float]:
+    """A value near 1, such as a momentum, stays below it. Any other is scaled."""
+    if name != STEP_SIZE and 0.5 <= value < 1:
+        return lambda move: 1 - float(f"{expit(-logit(value) - move):.3g}")
+    return lambda move: float(f"{(value or 1e-4) * math.exp(move):.3g}")

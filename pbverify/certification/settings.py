@@ -12,10 +12,13 @@ import numpy as np
 
 from pbverify.data.rows import NORMALIZATIONS
 from pbverify.errors import InputError, did_you_mean
+from pbverify.rules.tokens import plain_name
 
 MAX_STEPS = 10_000_000
+MOST_TUNED_STEPS = 4096
 VOLUMES = ("auto", "exact", "trace", "probe")
-STARTS = ("random", "rest")
+STARTS = ("random", "rest", "staged")
+SHUFFLES = ("once", "epoch")
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,13 @@ class Settings:
     surrogates: bool = False
     normalize: str | None = None
     intercept: bool | None = None
+    centre: Any = None
+    shuffle: str = "once"
+    stages: Any = None
+    classes: Any = None
+    tune: Any = None
+    baselines: bool = False
+    by_class: bool = False
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -69,8 +79,38 @@ class Settings:
             one_of("normalize", self.normalize, NORMALIZATIONS)
         if self.intercept is not None:
             true_or_false("intercept", self.intercept)
-        for name in ("assume_injective", "surrogates"):
+        for name in ("assume_injective", "surrogates", "baselines", "by_class"):
             true_or_false(name, getattr(self, name))
+        one_of("shuffle", self.shuffle, SHUFFLES)
+        if isinstance(self.centre, str):
+            one_of("centre", self.centre, ("params",))
+        if self.classes is not None:
+            object.__setattr__(self, "classes", _labels(self.classes))
+        if self.tune is not None:
+            object.__setattr__(self, "tune", _names(self.tune))
+
+    @property
+    def tunable(self) -> list[str]:
+        return [plain_name(name) for name in self.tune or ()]
+
+
+def _labels(given: Any) -> list[Any]:
+    labels = listed("classes", given) if is_list(given) else []
+    kinds = {isinstance(label, str) for label in labels}
+    plain_kinds = all(isinstance(label, str | Real) and label == label for label in labels)
+    if not (plain_kinds and len(kinds) == 1 and len(set(labels)) > 1):
+        raise InputError(
+            "classes lists two labels or more, all numbers or all text, as in range(10) or "
+            f"['cat', 'dog'], not {given!r}."
+        )
+    return sorted(set(labels))
+
+
+def _names(given: Any) -> list[str]:
+    names = [given] if isinstance(given, str) else given
+    if not (is_list(names) and all(isinstance(name, str) for name in names)):
+        raise InputError(f"tune lists hyperparameters by name, as in ['mu'], not {given!r}.")
+    return sorted({part.strip() for name in names for part in name.split(",")})
 
 
 def is_list(value: Any) -> bool:

@@ -22,6 +22,7 @@ _COMMANDS = {
     "test": "run property tests on a rule against automatic differentiation",
     "prove": "prove or refute a real inequality",
     "certify": "train with a rule and bound the true risk of the result",
+    "compare": "tune several rules on the same data, and certify the best",
     "recheck": "replay a run that certify --out recorded, and compare the results",
 }
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports the signals

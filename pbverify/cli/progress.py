@@ -1,11 +1,13 @@
 """The progress of a run."""
 
 import sys
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from pbverify.cli.streams import discard
+from pbverify.text import printable
 
 
 class _Expendable:
@@ -49,5 +51,9 @@ def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
             visible=bool(total) or console.is_terminal,
         )
 
-    with bar:
+    def show(message: object, *_: object, **__: object) -> None:
+        console.print(f"warning: {printable(str(message))}", markup=False, highlight=False)
+
+    with bar, warnings.catch_warnings():
+        warnings.showwarning = show  # above the bar, and with no line of source
         yield update

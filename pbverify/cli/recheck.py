@@ -15,13 +15,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="file.py:name",
         help="the run's own model, if it had one; no file is imported unless it is named here",
     )
+    parser.add_argument(
+        "--rule", metavar="file.py:name", help="likewise, the optimiser or loop of a staged run"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
-    given = {"data": arguments.data and arguments.data.strip(), "model": arguments.model}
+    data = arguments.data and arguments.data.strip()
+    given = {"data": data, "model": arguments.model, "rule": arguments.rule}
     with machines.reused_compilations(), progress_bar() as progress:
         progress("Loading", 0, None)
-        from pbverify.certification.replay import replay
+        from pbverify.certification.store.replay import replay
 
         result = replay(arguments.folder.strip(), given, progress)
     report(result, arguments)

@@ -1,7 +1,7 @@
 """The models that can be given by name. All are smooth."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
@@ -35,16 +35,24 @@ class Architecture:
     sizes: tuple[int, ...]
     maps: tuple[ImageMap, ...] = ()
 
-    def features(self, rows: np.ndarray) -> np.ndarray:
+    def draw(self, inputs: int) -> dict[str, np.ndarray]:
+        """The directions and phases of random features. A record stores them for predictions."""
+        if self.family != "features":
+            return {}
+        source = np.random.Generator(np.random.PCG64(0))
+        directions = source.standard_normal((inputs, self.sizes[0]))
+        return {"directions": directions, "phases": source.uniform(0, 2 * np.pi, self.sizes[0])}
+
+    def features(
+        self, rows: np.ndarray, fixed: Mapping[str, np.ndarray] | None = None
+    ) -> np.ndarray:
         """A fixed map of each row: image features, random Fourier features, or nothing."""
         if self.maps:
             return image_features(self.maps, rows)
         if self.family != "features":
             return rows
-        fixed = np.random.Generator(np.random.PCG64(0))
-        directions = fixed.standard_normal((rows.shape[1], self.sizes[0]))
-        phases = fixed.uniform(0, 2 * np.pi, self.sizes[0])
-        return sqrt(2 / self.sizes[0]) * np.cos(rows @ directions + phases)
+        fixed = fixed or self.draw(rows.shape[1])
+        return sqrt(2 / self.sizes[0]) * np.cos(rows @ fixed["directions"] + fixed["phases"])
 
 
 def parse_architecture(text: str) -> Architecture:

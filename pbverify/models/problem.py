@@ -1,6 +1,8 @@
 """A model joined to the rows that it is trained on."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from math import prod
 
 import numpy as np
 
@@ -23,9 +25,16 @@ class Problem:
     builtin: bool = False
     linear: Linear | None = None
     classes: np.ndarray | None = None  # a built-in classifier's labels, in the order of its outputs
+    fixed: Mapping[str, np.ndarray] = field(default_factory=dict)  # what its features were drawn as
 
     def subset(self, chosen: np.ndarray) -> "Problem":
         return replace(self, rows=(self.rows[0][chosen], self.rows[1][chosen]), test_rows=None)
+
+
+def row_length(rows: Rows) -> float:
+    """The norm of a typical row. Weights of its inverse give a unit an input near 1."""
+    x = rows[0].reshape(len(rows[0]), -1).astype(float, copy=False)
+    return float(np.sqrt(np.mean(np.sum(x**2, axis=1)))) or 1.0
 
 
 def as_model(given: object) -> str | Model:
@@ -37,12 +46,22 @@ def as_model(given: object) -> str | Model:
 
 
 def make_problem(
-    model: str | Model, rows: Rows, test_rows: Rows | None, intercept: bool, labelled: bool = True
+    model: str | Model,
+    rows: Rows,
+    test_rows: Rows | None,
+    intercept: bool,
+    labelled: bool = True,
+    declared: np.ndarray | None = None,
+    view: Callable[[Model], FlatModel] = FlatModel,
 ) -> Problem:
-    """`labelled` is false for targets that are quantities even if they are all whole numbers."""
+    """`labelled` is false for targets that are quantities even if they are all whole numbers.
+
+    `declared` are the labels in order, if they are known. `view` flattens the user's own model.
+    """
     model = as_model(model)
     if isinstance(model, str):
-        return _builtin_problem(parse_architecture(model), rows, test_rows, intercept, labelled)
+        classes = _classes(_targets(rows[1])) if labelled and declared is None else declared
+        return _builtin_problem(parse_architecture(model), rows, test_rows, intercept, classes)
     if intercept:
         raise InputError("intercept is for built-in models. Give your own model a bias instead.")
     if rows[1].dtype.kind not in "biuf":
@@ -50,23 +69,29 @@ def make_problem(
             "your own model takes numeric targets. Replace each label by a number, or give a "
             "target such as 'kind == cat'."
         )
-    flat = FlatModel(model)
+    flat = view(model)
     flat.check(rows)
     return Problem(flat, "your own model", rows, test_rows)
 
 
-def builtin_inputs(architecture: Architecture, x: np.ndarray, intercept: bool) -> np.ndarray:
-    x = architecture.features(x.reshape(len(x), -1).astype(float, copy=False))
+def builtin_inputs(
+    architecture: Architecture, x: np.ndarray, intercept: bool, fixed: Mapping[str, np.ndarray]
+) -> np.ndarray:
+    x = architecture.features(x.reshape(len(x), -1).astype(float, copy=False), fixed)
     return np.column_stack([x, np.ones(len(x))]) if intercept else x
 
 
 def _builtin_problem(
-    architecture: Architecture, rows: Rows, test_rows: Rows | None, intercept: bool, labelled: bool
+    architecture: Architecture,
+    rows: Rows,
+    test_rows: Rows | None,
+    intercept: bool,
+    classes: np.ndarray | None,
 ) -> Problem:
-    classes = _classes(_targets(rows[1])) if labelled else None
+    fixed = architecture.draw(prod(rows[0].shape[1:]))
 
     def encode(given: Rows) -> Rows:
-        x, y = builtin_inputs(architecture, given[0], intercept), _targets(given[1])
+        x, y = builtin_inputs(architecture, given[0], intercept, fixed), _targets(given[1])
         if classes is None:
             return x, y.astype(float)
         index = np.minimum(np.searchsorted(classes, y), len(classes) - 1)
@@ -75,7 +100,8 @@ def _builtin_problem(
     encoded = encode(rows)
     count = None if classes is None else len(classes)
     model, linear, text = build(architecture, encoded[0].shape[1], count)
-    return Problem(model, text, encoded, test_rows and encode(test_rows), True, linear, classes)
+    tested = test_rows and encode(test_rows)
+    return Problem(model, text, encoded, tested, True, linear, classes, fixed)
 
 
 def _targets(y: np.ndarray) -> np.ndarray:
@@ -92,6 +118,6 @@ def _classes(y: np.ndarray) -> np.ndarray | None:
     if not 2 <= len(classes) <= MAX_CLASSES:
         raise InputError(
             f"a classifier needs from 2 to {MAX_CLASSES} classes, and the target has "
-            f"{len(classes):,}. Choose another target, or give your own model."
+            f"{len(classes):,}. Choose another target, declare classes, or give your own model."
         )
     return classes

@@ -17,14 +17,14 @@ def typeset(rule_text: str, formula_text: str | None) -> tuple[str, str]:
     except InputError:  # a record that was edited by hand is still shown, as it stands
         return f"<pre>{escape(rule_text)}</pre>", f"<pre>{escape(formula_text or '')}</pre>"
     typesetter = Typesetter(rule)
-    statements = _display(typesetter.statements())
+    statements = display(typesetter.statements())
     if formula is None:
         return statements, "<p>No closed form was found, so the whole Jacobian was used.</p>"
     equation = f"{quantity(rule)} &= {typesetter(formula)}"
-    return statements, _display([equation, *typesetter.take_definitions()])
+    return statements, display([equation, *typesetter.take_definitions()])
 
 
-def _display(lines: list[str]) -> str:
+def display(lines: list[str]) -> str:
     blocks = []
     for line in lines:
         line = line.replace("&", "", 1)  # the alignment mark

@@ -8,16 +8,13 @@ from importlib.resources import files
 from io import BytesIO
 from typing import Any
 
-from pbverify.report.mathematics import typeset
+from pbverify.report.comparisons import beside
+from pbverify.report.mathematics import display, typeset
 from pbverify.report.plots import figures
+from pbverify.report.statement import CITATION, inequality, meanings
 from pbverify.text import complement, rounded_up
 
 _TYPESET = ("Rule", "log|det J|", "Divergence")  # parts of the story that are shown as mathematics
-_TERMS = {
-    "prior": "the log of the first state's density over the prior's density at the last",
-    "volume": "minus the sum of log|det J| over the steps, or a valid stand-in for it",
-    "confidence": "the price of the probability level, and of any choice among candidates",
-}
 _CAPTIONS = {
     "risk": "The training risk, and the bound that stopping there would have given.",
     "terms": "The two terms that grow along the run.",
@@ -31,6 +28,8 @@ _GRADES = (
 def html_report(record: Mapping[str, Any]) -> str:
     certificate = record["certificate"]
     rule, formula = typeset(record["rule"], record["formula"])
+    if certificate.get("injectivity") == "not needed":
+        formula = "<p>The staged start needs no Jacobian.</p>"
     story = [(label, text) for label, text in record["story"] if label not in _TYPESET]
     versions = ", ".join(f"{name} {version}" for name, version in record["versions"].items())
     sections = [
@@ -40,6 +39,7 @@ def html_report(record: Mapping[str, Any]) -> str:
         _section("The run", _pairs(story)),
         _terms(certificate, record["risk_name"]),
         _assumptions(certificate["assumptions"]),
+        _for_a_paper(record),
         _plots(record["history"]),
         f"<footer>Made with {escape(versions)}.</footer>",
     ]
@@ -89,8 +89,9 @@ def _headline(certificate: Mapping[str, Any], risk: str) -> str:
         reason = escape(certificate.get("reason") or "")
         return f'<p class="claim refused"><b>No bound was issued.</b> {reason}</p>'
     advice = f"<p>{escape(certificate['advice'])}</p>" if certificate.get("advice") else ""
+    caveat = "<b>Injectivity is assumed.</b> " * (certificate.get("injectivity") == "assumed")
     return (
-        f'<p class="claim">With probability {complement(certificate["delta"])}, the true '
+        f'<p class="claim">{caveat}With probability {complement(certificate["delta"])}, the true '
         f"{escape(risk)} of the trained model is at most "
         f"<b>{rounded_up(certificate['bound'])}</b>.</p>"
         "<p>The probability is over the sample and the random start. Exactly: under the "
@@ -106,12 +107,37 @@ def _terms(certificate: Mapping[str, Any], risk: str) -> str:
         (f"Training {risk}", f"{certificate['empirical_risk']:.4f} on {certificate['m']:,} rows"),
         *(
             (f"{name.capitalize()} term", f"{certificate['terms'][name]:,.1f} nats: {meaning}")
-            for name, meaning in _TERMS.items()
+            for name, meaning in meanings(certificate).items()
         ),
     ]
-    if (held_out := certificate.get("comparisons", {}).get("test_risk")) is not None:
-        rows.append((f"Test {risk}", f"{held_out:.4f}, which the bound does not use"))
-    return _section("What the bound is made of", _pairs(rows))
+    by_class = certificate.get("class_bounds", {})
+    extras = {
+        "By class": [f"{label}: at most {rounded_up(bound)}" for label, bound in by_class.items()],
+        "Beside it": beside(certificate["bound"], certificate.get("comparisons", {})),
+    }
+    rows += [(label, "\n".join(lines)) for label, lines in extras.items() if lines]
+    key = (
+        "<p>The bound is the largest true risk <i>L</i>(<i>h</i>) that satisfies this inequality. "
+        "<i>L<sub>s</sub></i> is the training risk, and the last term is the confidence term, in "
+        "which <i>N</i> counts the alternatives that were on offer.</p>"
+    )
+    body = f"{display([inequality(certificate)])}{key}{_pairs(rows)}"
+    return _section("What the bound is made of", body)
+
+
+def _for_a_paper(record: Mapping[str, Any]) -> str:
+    run, rows = record.get("run"), []
+    if run:
+        digests, code = run["data"]["digests"], run.get("code")
+        command = "pbverify recheck FOLDER" + " --model file.py:name" * (run["models"] is None)
+        command += " --rule file.py:name" * bool(code and not code["reference"])
+        rows += [
+            ("Data digest", "\n".join(f"{part}: {value}" for part, value in digests.items())),
+            ("To recheck", f"{command}\nwhere FOLDER holds this page"),
+        ]
+    version = record["versions"].get("pbverify", "")
+    rows.append(("To cite", f"{CITATION}\nand pbverify {version} for the computation"))
+    return _section("Checking and citing", _pairs(rows))
 
 
 def _assumptions(assumptions: Iterable[Mapping[str, str]]) -> str:

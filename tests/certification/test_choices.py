@@ -12,8 +12,10 @@ import numpy as np
 import pytest
 
 import pbverify as pb
-from pbverify.certification import pipeline, tuning
-from pbverify.certification.attempt import attempt
+from pbverify.certification import chooser
+from pbverify.certification.dynamics import loop, tuner
+from pbverify.certification.plan import SIGMA_GRID
+from pbverify.certification.setup import Setup
 from pbverify.text import rounded_up
 from tests.certification.problems import X, Y, certify
 
@@ -30,8 +32,8 @@ def charge(cert):
         ({"sigma": [0.5, 1.0]}, 2),
         ({"sigma": [0.5, 1.0], "prior": [1.0, 2.0, 4.0]}, 6),
         ({"candidates": [0.5, 1.0, 2.0]}, 3),
-        ({"sigma": None}, len(tuning.SIGMA_GRID)),
-        ({"sigma": None, "steps": None}, 4 * len(tuning.SIGMA_GRID)),
+        ({"sigma": None}, len(SIGMA_GRID)),
+        ({"sigma": None, "steps": None}, 4 * len(SIGMA_GRID)),
         ({"sigma": None, "prior": 1.0}, 1),
         ({"hyper": None, "steps": None}, 1),
     ],
@@ -50,11 +52,11 @@ def test_no_trial_sees_the_certified_start(monkeypatch):
     seen = []
 
     def watched(*arguments):
-        for outcome in attempt(*arguments):
+        for outcome in loop.follow(*arguments):
             seen.append(outcome.initial["h"] / arguments[2].widths["h"])
             yield outcome
 
-    monkeypatch.setattr(tuning, "attempt", watched)
+    monkeypatch.setattr(tuner, "follow", watched)
     cert = pb.certify("gd", "linear", (X, Y), seed=3)
     assert cert.bound < 0.2
     assert seen
@@ -62,24 +64,25 @@ def test_no_trial_sees_the_certified_start(monkeypatch):
 
 
 def test_a_trained_prior_ignores_the_certified_rows(monkeypatch):
-    studies, right = [], pipeline.with_trained_prior
+    tasks, right = [], chooser.Chooser.complete
 
     def watched(*arguments):
-        studies.append(right(*arguments))
-        return studies[-1]
+        setup = right(*arguments)
+        tasks.append(setup.task)
+        return setup
 
-    monkeypatch.setattr(pipeline, "with_trained_prior", watched)
+    monkeypatch.setattr(chooser.Chooser, "complete", watched)
     cert = pb.certify("gd", "linear", (X, Y), split=0.25, seed=0)
-    rows = studies[0].certified
+    rows = tasks[0].certified
     assert cert.m == len(rows) == 300
     assert cert.empirical_risk == np.mean((X[rows] @ cert.params > 0) != Y[rows])
-    held_out = np.mean((X[rows] @ studies[0].centres["h"] > 0) != Y[rows])
+    held_out = np.mean((X[rows] @ tasks[0].centre > 0) != Y[rows])
     expected = pb.kl_inverse(held_out, math.log(20) / 300)
     assert cert.comparisons["hold_out_bound"] == pytest.approx(expected)
     changed = X.copy()
     changed[rows] *= -3
     pb.certify("gd", "linear", (changed, Y), split=0.25, seed=0)
-    np.testing.assert_array_equal(studies[0].centres["h"], studies[1].centres["h"])
+    np.testing.assert_array_equal(tasks[0].centre, tasks[1].centre)
 
 
 def test_a_fresh_seed_is_recorded_and_repeats_the_run():
@@ -132,8 +135,8 @@ def test_a_width_listed_twice_is_charged_twice_among_declared_candidates():
 
 
 def test_no_bound_is_issued_for_more_candidates_than_were_charged(monkeypatch):
-    choose = pipeline.choose
-    monkeypatch.setattr(pipeline, "choose", lambda *given: replace(choose(*given), counts={}))
+    plan = Setup.plan
+    monkeypatch.setattr(Setup, "plan", lambda setup: replace(plan(setup), counts={}))
     with pytest.raises(AssertionError, match="more candidates"):
         certify(seed=[1, 2])
 

@@ -34,7 +34,7 @@ def test_a_kink_made_of_exp_and_log_is_found():
 
 
 def test_a_wrong_hessian_on_rows_that_the_search_skips_is_found(monkeypatch):
-    monkeypatch.setattr("pbverify.certification.smoothness._SEARCH_WORK", 1)
+    monkeypatch.setattr("pbverify.certification.dynamics.smoothness._SEARCH_WORK", 1)
     monkeypatch.setattr("pbverify.numeric.kinks._ROWS_AT_ONCE", 32)
     flags = np.ones(64)
     flags[np.linspace(0, 63, 16).round().astype(int)] = 0

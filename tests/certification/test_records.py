@@ -9,7 +9,7 @@ import optax
 import pytest
 
 import pbverify as pb
-from pbverify.certification.record import digest_of_page
+from pbverify.certification.store.record import digest_of_page
 from tests.certification.problems import X, Y, certify
 
 VERSION_1 = Path(__file__).parents[1] / "cases" / "version_1"
@@ -98,7 +98,7 @@ def test_data_can_be_kept_back_and_changed_data_is_named(folder):
 @pytest.mark.parametrize(
     ("path", "value", "message"),
     [
-        ("version", 2, "Upgrade pbverify"),
+        ("version", 3, "Upgrade pbverify"),
         ("format", "other", "not a certificate"),
         ("run", {}, "damaged"),
         ("run.settings", {"stepz": 3}, "damaged"),

@@ -99,7 +99,7 @@ def test_other_refusals_say_why(settings, words):
         ({"hyper": {"eta": -1}}, "must be positive"),
         ({"hyper": {"eta": lambda k: 1 - k / 5}}, "-0.2 at step 6"),
         ({"hyper": {"eta": "fast"}}, "number or a schedule"),
-        ({"rule": "heavy_ball"}, "needs a value for mu"),
+        ({"rule": "v = mu*v - eta*grad(h); h = h + v"}, "needs a value for mu"),
         ({"rule": "assume eta < 0.1; h = h - eta*grad(h)"}, "assumes eta < 0.1"),
         ({"rule": "preconditioned_gd", "hyper": {"P": -np.eye(3)}}, "positive definite"),
         ({"rule": "preconditioned_gd", "hyper": {"P": np.tri(3)}}, "symmetric"),

@@ -8,14 +8,15 @@ import pytest
 from filelock import FileLock
 
 import pbverify as pb
-from pbverify import report
-from pbverify.certification import attempt, journal
+from pbverify.certification.dynamics import loop
+from pbverify.certification.store import journal
+from pbverify.report import page
 from tests.certification.problems import certify
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(report, "html_report", lambda record: "")
+    monkeypatch.setattr(page, "html_report", lambda record: "")
     monkeypatch.setattr(journal.Journal, "due", True)
 
 
@@ -26,7 +27,7 @@ def chunks(monkeypatch):
     class Chunks(list):
         limit = None
 
-    seen, run_chunk = Chunks(), attempt.run_chunk
+    seen, run_chunk = Chunks(), loop.run_chunk
 
     def watched(program, carry, *others):
         if len(seen) == seen.limit:
@@ -35,7 +36,7 @@ def chunks(monkeypatch):
         seen.append(int(carry.k))
         return run_chunk(program, carry, *others)
 
-    monkeypatch.setattr(attempt, "run_chunk", watched)
+    monkeypatch.setattr(loop, "run_chunk", watched)
     return seen
 
 

@@ -6,7 +6,7 @@ import optax
 import pytest
 
 import pbverify as pb
-from pbverify.certification import pipeline
+from pbverify.symbolic.analysis import Analysis
 from tests.certification.problems import HESSIAN, X, Y, certify, own
 
 SPECTRUM = np.linalg.eigvalsh(HESSIAN)
@@ -97,7 +97,7 @@ def test_an_optax_optimiser_from_rest_is_the_stock_run():
 
 
 def test_a_rule_with_no_formula_uses_the_whole_jacobian(monkeypatch):
-    monkeypatch.setattr(pipeline, "log_determinant", lambda rule: None)
+    monkeypatch.setattr(Analysis, "formula", None)
     cert = squares("nesterov", hyper={"eta": 0.1, "mu": 0.5})
     assert cert.terms["volume"] == close(-10 * np.log(0.5 * (1 - 0.1 * SPECTRUM)).sum())
 

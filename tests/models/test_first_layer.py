@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from pbverify.certification.study import Study
 
 import pbverify as pb
-from pbverify.certification.study import Study
 from pbverify.models import first_layer
 from pbverify.models.model import FlatModel
 from pbverify.numeric.step import evaluator_at

@@ -4,7 +4,8 @@ from html.parser import HTMLParser
 import pytest
 
 from pbverify.loading import builtin_names, load_rule
-from pbverify.report import figures, html_report
+from pbverify.report.page import html_report
+from pbverify.report.plots import figures
 
 HOSTILE = '<script>alert("x")</script> & <img src=//example.org>'
 HISTORY = {

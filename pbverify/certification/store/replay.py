@@ -1,55 +1,53 @@
-"""`recheck`: run a recorded request again, and name whatever differs from the record."""
+"""`recheck`: run a record again from its settings, with no tuner, and name what differs."""
 
-import json
 import math
 import os
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from pbverify.certification.certificate import Certificate
-from pbverify.certification.explain import DATA
-from pbverify.certification.folder import REPORT, ROWS, SETTINGS, WEIGHTS
-from pbverify.certification.freezing import Arrays, thaw_rule, thaw_settings
-from pbverify.certification.journal import NO_JOURNAL
+from pbverify.certification.chooser import Chooser
 from pbverify.certification.pipeline import issue_certificate
+from pbverify.certification.plan import Tuning
 from pbverify.certification.precision import own_jax_settings
-from pbverify.certification.record import (
+from pbverify.certification.request import (
+    LIBRARY,
+    Request,
+    Source,
+    Untraced,
+    builtin_models,
+    read_models,
+    read_rule,
+)
+from pbverify.certification.settings import Settings, listed, one_of, positive_number, whole_number
+from pbverify.certification.store import version_1
+from pbverify.certification.store.differences import differences
+from pbverify.certification.store.folder import REPORT, ROWS, SETTINGS, WEIGHTS
+from pbverify.certification.store.freezing import thaw_rule, thaw_settings
+from pbverify.certification.store.journal import NO_JOURNAL
+from pbverify.certification.store.record import (
     Record,
     digest_of_page,
     read_arrays,
     read_record,
     read_rows,
-    result_of,
     trusting,
     versions,
 )
-from pbverify.certification.request import Request, Source, builtin_models, read_models
-from pbverify.certification.settings import Settings, listed, one_of, whole_number
-from pbverify.certification.study import Progress
+from pbverify.certification.store.stored_state import on_stored_state
+from pbverify.certification.task import Progress
 from pbverify.data.dataset import Dataset
 from pbverify.data.rows import NORMALIZATIONS
 from pbverify.data.sources import DIGITS, read_data
 from pbverify.errors import InputError, did_you_mean
 from pbverify.models.model import Model
+from pbverify.rules.python_objects import is_reference
+from pbverify.rules.rule import Rule
 from pbverify.text import labelled, rounded_up
 
-TOLERANCE = 1e-9  # another machine may add in another order
-_ROUNDING_ERROR = re.compile(r"(?<=relative error was )[\d.e+-]+")  # which is the machine's own
-_ROW_COUNT = re.compile(r"[\d,]+ rows(?=,|$)")
-# Absolute allowances, by how a path starts. In these sums a number near 0 is mostly rounding.
-_SLACKS = dict.fromkeys(("terms", "history", "comparisons"), TOLERANCE / 1000)
-# A solve's probe may pass through a Cholesky factor, which nearly dependent rows leave ill defined.
-_SOLVE_SLACKS = {
-    **dict.fromkeys(("terms.volume", "history.volume"), 1e-3),
-    **dict.fromkeys(("bound", "history.bound", "comparisons"), 1e-6),
-}
-_NAMED = 5
-_ABSENT = object()
+_SUPPLIED = ("data", "model", "rule")
 
 
 @dataclass(frozen=True)
@@ -68,11 +66,11 @@ class Recheck:
 
 
 def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
-    """`given` has the data, the model and the settings that the user supplies again."""
-    known = ["data", "model", *(field.name for field in fields(Settings))]
+    """`given` has the data, and the model, rule and settings that the user supplies again."""
+    known = [*_SUPPLIED, *(field.name for field in fields(Settings))]
     for name in given.keys() - known:
         raise InputError(f"recheck takes no '{name}'.{did_you_mean(name, known)}")
-    code = {name: value for name, value in given.items() if name not in ("data", "model")}
+    code = {name: value for name, value in given.items() if name not in _SUPPLIED}
     folder, record = read_record(path)
     with trusting(folder):
         run, digests = record["run"], dict(record["digests"])
@@ -80,34 +78,81 @@ def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
         one_of("the recorded normalize", run["data"]["normalize"], NORMALIZATIONS)
         models = _models(run["models"], given.get("model"))
         try:
-            weights, arrays = (read_arrays(folder, record, name) for name in (WEIGHTS, SETTINGS))
+            state, arrays = (read_arrays(folder, record, name) for name in (WEIGHTS, SETTINGS))
         except InputError as error:
             return Recheck(False, f"The weights or settings are not those recorded: {error}")
-        name, data = _data(folder, run["data"], given.get("data"))
+        name, data = _data(folder, version_1.described_data(record), given.get("data"))
         changes = [*_changed_data(run["data"], name, data), *_changed_report(folder, digests)]
         if changes:
             return Recheck(False, " ".join(changes))
+        settings = thaw_settings(run["settings"], arrays, code)
         request = Request(
-            thaw_rule(record["rule"], run["origin"]),
+            _rule(record, given.get("rule"), settings),
             models,
             replace(data, labelled=run["data"]["labelled"], normalize=run["data"]["normalize"]),
             Source(None, None, {}, run["data"]["given_test"]),
-            thaw_settings(run["settings"], arrays, code),
+            settings,
             run["replaces"],
         )
-    if listed("seed", request.settings.seed)[:1] not in ([], [run["seed"]]):
+        chooser = _chooser(record, models)
+    if listed("seed", settings.seed)[:1] not in ([], [run["seed"]]):
         return Recheck(False, "The recorded seed is not the one that the settings give.")
-    with own_jax_settings():
-        again = issue_certificate(request, run["seed"], NO_JOURNAL, progress)
+
+    def run_again(chooser: Chooser) -> Certificate:
+        with own_jax_settings():
+            return issue_certificate(request, run["seed"], chooser, NO_JOURNAL, progress)
+
+    again, lacks_test = run_again(chooser), data.test is None and request.source.given_test
+    if again.bound is None and record["certificate"]["bound"] is not None:
+        return Recheck(False, f"The recorded bound does not stand: it is refused. {again.reason}")
     with trusting(folder):
-        verdict = _verdict(record, weights, again, data.test is None and request.source.given_test)
-        if verdict and (forged := list(_forged_report(folder, record))):
-            return Recheck(False, forged[0])
-        was_read = given.get("data") is not None or run["data"]["name"] is not None
-        target = run["data"]["target"] if was_read else None  # stored rows need none
-        target = f", with the target {target}" if target else ""
-        used = f"{name} was used: {len(data):,} rows{target}."
-        return replace(verdict, reason=f"{verdict.reason} {used}") if verdict else verdict
+        if changes := differences(record, state, again, _is_same_release(record), lacks_test):
+            finding = on_stored_state(request, chooser, record, state)
+            return Recheck(False, "\n".join([*changes, *finding, *_other_versions(record)]))
+        forged = next(_forged_report(folder, record), None)
+    if fault := forged or version_1.fault(chooser, again, request, run_again):
+        return Recheck(False, fault)
+    was_read = given.get("data") is not None or run["data"]["name"] is not None
+    target = run["data"]["target"] if was_read else None  # stored rows need none
+    used = f"{name} was used: {len(data):,} rows" + (
+        f", with the target {target}" if target else ""
+    )
+    return Recheck(True, f"{_success(record, again, lacks_test)} {used}.")
+
+
+def _chooser(record: Record, models: tuple[str | Model, ...]) -> Chooser:
+    """With the recorded values in place of the tuner's. A refusal has none, and is tuned again."""
+    certificate = record["certificate"]
+    if certificate["bound"] is None:
+        return version_1.OldChooser() if record["version"] == 1 else Chooser()
+    if (model := certificate["settings"]["model"]) not in (None, *models):
+        raise ValueError(f"the model {model} is not among those that were paid for")
+    if record["version"] == 1:
+        return version_1.OldChooser(model, recorded=certificate["settings"])
+    tuning, rate = record["found"]["tuning"], record["found"]["centre_rate"]
+    for name in ("draws", "families"):
+        whole_number(f"the recorded count of {name}", tuning[name], 1)
+    found = Tuning(**tuning | {"widths": tuple(tuning["widths"]), "estimate": math.inf})
+    return Chooser(model, found, rate and positive_number("the recorded centre_rate", rate))
+
+
+def _rule(record: Record, given: object, settings: Settings) -> Rule | Untraced:
+    """Nothing in a record can make this import a file."""
+    code = record["run"].get("code")
+    if code is None:
+        if given is not None:
+            raise InputError("the record holds its rule, and is replayed as it is. Leave rule out.")
+        return thaw_rule(record["rule"], record["run"]["origin"])
+    reference = code["reference"]
+    if given is None and reference and LIBRARY.match(reference) and not is_reference(reference):
+        given = reference
+    if given is None:
+        raise InputError(
+            "the run used an optimiser or a loop written in Python, which a record cannot hold. If "
+            "you trust the file, give --rule file.py:name (rule= in Python)."
+        )
+    rule = read_rule(given, settings)[0]
+    return replace(rule, text=record["rule"]) if isinstance(rule, Untraced) else rule
 
 
 def _models(recorded: list[str] | None, given: object) -> tuple[str | Model, ...]:
@@ -161,7 +206,7 @@ def _changed_report(folder: Path, digests: Record) -> Iterator[str]:
 
 def _forged_report(folder: Path, record: Record) -> Iterator[str]:
     """The digest can be changed along with the report, so its words must be the record's too."""
-    from pbverify.report import html_report, wording  # loads Matplotlib
+    from pbverify.report.page import html_report, wording  # loads Matplotlib
 
     report = folder / REPORT
     if _is_same_release(record) and report.is_file() and os.access(report, os.R_OK):
@@ -174,28 +219,18 @@ def _is_same_release(record: Record) -> bool:
     return bool(record["versions"]["pbverify"] == versions()["pbverify"])
 
 
-def _verdict(record: Record, weights: Arrays, again: Certificate, lacks_test: bool) -> Recheck:
-    replayed = json.loads(json.dumps(result_of(again)))
-    same_release = _is_same_release(record)
-    claimed, found = (_claims(side, same_release, lacks_test) for side in (record, replayed))
-    slacks = _SLACKS | (_SOLVE_SLACKS if again.settings.get("volume") == "solve" else {})
-    changes = list(_differences(claimed, found, "", slacks))
-    for name in sorted({*weights, *again._weights}):
-        stored, fresh = weights.get(name, np.empty(0)), again._weights.get(name, np.empty(0))
-        if stored.shape != fresh.shape or not abs(stored - fresh).max() <= _slack(fresh):
-            changes.insert(min(len(changes), _NAMED - 1), f"The {name} weights differ.")
-    if changes:
-        more = [f"{len(changes) - _NAMED:,} more values differ."] * (len(changes) > _NAMED)
-        return Recheck(False, "\n".join([*changes[:_NAMED], *more, *_other_versions(record)]))
+def _success(record: Record, again: Certificate, lacks_test: bool) -> str:
     if again.bound is None:
-        return Recheck(True, f"The run was refused again, so there is no bound. {again.reason}")
+        return f"The run was refused again, so there is no bound. {again.reason}"
     findings = [
         f"The replay gave the same weights, terms and assumptions, and the bound "
-        f"{rounded_up(again.bound)}."
+        f"{rounded_up(again.bound)}, which the independent checker confirmed."
     ]
+    if again.injectivity == "assumed":
+        findings.append("It rests on assume_injective.")
     if lacks_test:
         findings.append("The risk on the test rows, which are not recorded, was not checked.")
-    if not same_release:
+    if not _is_same_release(record):
         # The record could claim another release only to hide its own words, so give ours.
         assumed = [one.statement for one in again.assumptions if one.grade == "assumed"]
         findings += [
@@ -203,61 +238,11 @@ def _verdict(record: Record, weights: Arrays, again: Certificate, lacks_test: bo
             f"This release assumes: {' '.join(assumed)}",
             *(f"It warns: {warning}" for warning in again.warnings),
         ]
-    findings.append("A replay cannot show that the seed was fresh, or was the first one tried.")
-    return Recheck(True, " ".join(findings))
-
-
-def _claims(result: Record, same_release: bool, lacks_test: bool) -> Record:
-    """What must agree. Another release may use other words."""
-    claims = dict(result["certificate"])
-    stated = ("statement", "grade", "evidence") if same_release else ("grade",)
-    claims["assumptions"] = [
-        {key: _ROUNDING_ERROR.sub("", one[key]) for key in stated} for one in claims["assumptions"]
-    ]
-    claims["comparisons"] = {
-        name: value
-        for name, value in claims["comparisons"].items()
-        if not (lacks_test and name == "test_risk")
-    }
-    claims["model"] = result["model"]
-    if not same_release:
-        return {key: claims[key] for key in claims.keys() - {"reason", "advice", "warnings"}}
-    # The data may have moved, or be in another format, so the verdict names it instead.
-    claims["story"] = [
-        [label, _ROW_COUNT.findall(text.partition("\n")[0])[-1:] if label == DATA else text]
-        for label, text in result["story"]
-    ]
-    return claims | {key: result[key] for key in ("formula", "risk_name", "history")}
-
-
-def _differences(claimed: Any, found: Any, path: str, slacks: Mapping[str, float]) -> Iterator[str]:
-    if isinstance(claimed, list) and isinstance(found, list) and len(claimed) == len(found):
-        claimed, found = dict(enumerate(claimed)), dict(enumerate(found))
-    if isinstance(claimed, dict) and isinstance(found, dict):
-        for key in found | claimed:
-            inner = f"{path}.{key}" if path else key
-            yield from _differences(
-                claimed.get(key, _ABSENT), found.get(key, _ABSENT), inner, slacks
-            )
-        return
-    slack = max((s for start, s in slacks.items() if path.startswith(start)), default=0)
-    if not _agree(claimed, found, slack):
-        yield f"{path} is recorded as {_brief(claimed)}, but the replay gives {_brief(found)}."
-
-
-def _agree(claimed: Any, found: Any, slack: float) -> bool:
-    if isinstance(found, float) and isinstance(claimed, int | float):
-        return math.isclose(claimed, found, rel_tol=TOLERANCE, abs_tol=slack)
-    return bool(claimed == found)
-
-
-def _slack(weights: np.ndarray) -> float:
-    return TOLERANCE * float(abs(weights).max())
-
-
-def _brief(value: Any) -> str:
-    text = "nothing" if value is _ABSENT else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 70 else f"{text[:70]}..."
+    findings.append(
+        "The tuning is taken on trust, and a replay cannot show that the seed was fresh, or was "
+        "the first one tried."
+    )
+    return " ".join(findings)
 
 
 def _other_versions(record: Record) -> list[str]:

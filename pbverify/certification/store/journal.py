@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from pbverify.certification.folder import write_whole
+from pbverify.certification.store.folder import write_whole
 from pbverify.data.archive import pack, unpack
 from pbverify.data.dataset import digest
 from pbverify.errors import InputError

@@ -124,8 +124,9 @@ def _formed(function: Operator, side: int, size: int) -> np.ndarray | None:
 
     matrix = map_columns(on_first_output, jnp.eye(side))
     for vector in _vectors(size):
-        expected = function(vector)
-        if not abs(apply_block(matrix, vector) - expected).max() <= _ROUNDING * abs(expected).max():
+        # In NumPy, since JAX's maximum over a long array can drop a NaN.
+        expected, found = np.asarray(function(vector)), np.asarray(apply_block(matrix, vector))
+        if not abs(found - expected).max() <= _ROUNDING * abs(expected).max():
             return None
     return np.asarray(matrix)
 
@@ -134,7 +135,8 @@ def _sample(name: str, function: Operator, size: int) -> None:
     vectors = _vectors(size)
     images = np.stack([function(vector) for vector in vectors])
     products = np.asarray(vectors) @ images.T
-    error = np.abs(function(vectors[0] - 3 * vectors[1]) - (images[0] - 3 * images[1])).max()
+    mixed = np.asarray(function(vectors[0] - 3 * vectors[1]))
+    error = np.abs(mixed - (images[0] - 3 * images[1])).max()
     if not (
         error <= _ROUNDING * np.abs(images).max()
         and np.abs(products - products.T).max() <= 1e-3 * _ROUNDING * np.abs(products).max()

@@ -1,5 +1,6 @@
 """The hyperparameters at every step, and the test that they lie where the rule's proofs hold."""
 
+import re
 import sys
 from collections.abc import Mapping
 from fractions import Fraction
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from pbverify.certification.settings import is_number, plain
+from pbverify.certification.settings import Settings, is_number, plain
 from pbverify.errors import InputError, did_you_mean
 from pbverify.numeric.constants import tabulate
 from pbverify.rules.expr import COMPARISONS, Expr, names_in, nodes
@@ -21,22 +22,28 @@ STEP_SIZE = "eta"
 _ALL_BUT_ZERO = 1e-50
 
 
-def resolve_hyper(rule: Rule, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The user's values over the rule's defaults. Only the step size may be left for tuning."""
-    known = (*rule.hyperparameters, *rule.matrices)
-    hyper: dict[str, Any] = dict(rule.origin.defaults) if rule.origin else {}
-    for spelling, value in given.items():
+def resolve_hyper(rule: Rule, settings: Settings) -> dict[str, Any]:
+    """The user's values over the rule's defaults. The step size may be left for tuning.
+
+    One that is named in `tune` and has no value gets a guess, from which the search begins.
+    """
+    objects = (*rule.matrices, *rule.vectors, *rule.functions, *rule.potentials)
+    known = (*rule.hyperparameters, *objects)
+    tunable = set(settings.tunable) & set(rule.hyperparameters) - {STEP_SIZE}
+    hyper: dict[str, Any] = {name: first_guess(name) for name in sorted(tunable)}
+    hyper |= {**rule.defaults, **(rule.origin.defaults if rule.origin else {})}
+    for spelling, value in (settings.hyper or {}).items():
         name = plain_name(str(spelling))
         if name not in known:
             listing = f"It has {', '.join(known)}." if known else "It has none."
             raise InputError(
                 f"the rule has no hyperparameter '{spelling}'.{did_you_mean(name, known)} {listing}"
             )
-        if name not in rule.matrices and not (is_number(value) or callable(value)):
+        if name not in objects and not (is_number(value) or callable(value)):
             raise InputError(f"{name} must be a number or a schedule k -> number, not {value!r}.")
         if isinstance(value, int | Fraction) and abs(plain(value)) > sys.float_info.max:
             raise InputError(f"{name} must be finite, but is too large for a float.")
-        if name not in rule.matrices and rule.flow and callable(value):
+        if name not in objects and rule.flow and callable(value):
             raise InputError(
                 f"a flow takes no schedule. Write {name} in the rule as a function of t."
             )
@@ -44,9 +51,15 @@ def resolve_hyper(rule: Rule, given: Mapping[str, Any]) -> dict[str, Any]:
     if missing := [name for name in known if name not in hyper and name != STEP_SIZE]:
         raise InputError(
             f"the rule needs a value for {', '.join(missing)}. Give "
-            f"hyper={{'{missing[0]}': ...}} in Python, or --set {missing[0]}=... to the command."
+            f"hyper={{'{missing[0]}': ...}} in Python, or --set {missing[0]}=... to the command, "
+            f"or have it found with tune=['{missing[0]}']."
         )
     return hyper
+
+
+def first_guess(name: str) -> float:
+    """By what the name usually stands for: a momentum, or else a small coefficient."""
+    return 0.9 if re.fullmatch(r"mu|momentum|(b|beta)_?\d*", name) else 1e-3
 
 
 def hyper_columns(rule: Rule, formula: Expr | None, hyper: Mapping[str, Any], steps: int) -> Table:

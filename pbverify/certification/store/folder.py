@@ -39,7 +39,7 @@ def claimed(folder: Path, wish: Claim, overwrite: bool) -> Iterator[Claim]:
     """Hold the folder for a run. The claim is the stored one where the run is a resumption."""
     work = folder / UNFINISHED
     with _writing(folder):
-        _refuse_to_overwrite(folder, overwrite)
+        refuse_to_overwrite(folder, overwrite)
         work.mkdir(parents=True, exist_ok=True)
         lock = FileLock(work / "lock", timeout=0)
         try:
@@ -49,7 +49,7 @@ def claimed(folder: Path, wish: Claim, overwrite: bool) -> Iterator[Claim]:
                 f"another run is writing to {folder}. Wait for it, or choose another folder."
             ) from None
     try:
-        _refuse_to_overwrite(folder, overwrite)  # one may have finished before the lock was won
+        refuse_to_overwrite(folder, overwrite)  # one may have finished before the lock was won
         claim, is_new = _stake(folder, wish, overwrite)
         try:
             yield claim
@@ -90,7 +90,7 @@ def write_whole(path: Path, content: bytes) -> None:
         _sync(path.parent)
 
 
-def _refuse_to_overwrite(folder: Path, overwrite: bool) -> None:
+def refuse_to_overwrite(folder: Path, overwrite: bool) -> None:
     work = folder / UNFINISHED
     if os.path.lexists(folder) and not folder.is_dir():
         raise InputError(f"{folder} is a file. Name a folder for the results.")

@@ -1,6 +1,7 @@
 """A certificate as files: JSON, arrays and a report. Reading them runs no code."""
 
 import json
+import math
 import os
 import platform
 import re
@@ -15,18 +16,18 @@ import jax
 import numpy as np
 
 from pbverify import __version__
-from pbverify.certification import folder as names
 from pbverify.certification.certificate import Assumption, Certificate
-from pbverify.certification.freezing import Arrays, freeze_origin, freeze_settings
 from pbverify.certification.predictor import Predictor
-from pbverify.certification.request import Request, read_models
+from pbverify.certification.request import Request, Untraced, read_models
+from pbverify.certification.store import folder as names
+from pbverify.certification.store.freezing import Arrays, freeze_origin, freeze_settings
 from pbverify.data.archive import pack, unpack
 from pbverify.data.dataset import Column, Dataset, Features, digest
 from pbverify.data.sources import is_path
 from pbverify.errors import InputError
 from pbverify.models.model import FlatModel, Model
 
-FORMAT, VERSION = "pbverify certificate", 1
+FORMAT, VERSION = "pbverify certificate", 2
 
 Record = dict[str, Any]
 
@@ -41,10 +42,11 @@ def versions() -> dict[str, str]:
 def describe(request: Request) -> tuple[Record, Arrays]:
     """The request, less its rows, and the arrays among its settings."""
     settings, arrays = freeze_settings(request.settings, request.rule)
-    own = isinstance(request.models[0], Model)
+    rule = request.rule
     described = {
         "origin": freeze_origin(request.rule),
-        "models": None if own else list(request.models),
+        "code": {"reference": rule.reference} if isinstance(rule, Untraced) else None,
+        "models": None if request.own_model else list(request.models),
         "data": {
             **asdict(request.source),
             "rows": len(request.data),
@@ -64,14 +66,19 @@ def fingerprint(request: Request, described: Record, arrays: Arrays) -> dict[str
         "rule": digest(request.rule.text, described["origin"]),
         "model": digest(described["models"], *_traced_model(request)),
         "data": digest(data["digests"], data["labelled"], data["normalize"]),
-        "settings": digest(described["settings"], digest_of(arrays)),
+        "settings": digest(described["settings"], digest_of(arrays), *_centre(request)),
     }
+
+
+def _centre(request: Request) -> list[object]:
+    model, from_params = request.own_model, isinstance(request.settings.centre, str)
+    return [FlatModel(model).values()] if model and from_params else []
 
 
 def _traced_model(request: Request) -> list[object]:
     """What a user's own functions compute, constants included."""
-    model, data = request.models[0], request.data
-    if not isinstance(model, Model):
+    model, data = request.own_model, request.data
+    if model is None:
         return []
     flat = FlatModel(model)
     try:
@@ -79,13 +86,14 @@ def _traced_model(request: Request) -> list[object]:
 
         def both(weights: Any) -> Any:
             row = batch[0][0], batch[1][0]
-            return flat.objective(weights, batch), model.loss(flat.unflatten(weights), *row)
+            trained = flat.objective(weights, batch, jax.random.key(0))
+            return trained, model.loss(flat.unflatten(weights), *row)
 
         traced = jax.make_jaxpr(both)
         program = traced(np.zeros(flat.size))
         constants = [np.asarray(constant) for constant in program.consts]
     except Exception:  # the user's code can raise anything, and the run itself reports it
-        return []
+        return [flat.shapes]
     return [re.sub(r"0x[0-9a-f]+", "", str(program.jaxpr)), *constants]
 
 
@@ -99,7 +107,7 @@ def digest_of_page(page: bytes) -> str:
 
 
 def result_of(certificate: Certificate) -> Record:
-    """What a replay must give again."""
+    """What the run gave, as against what was asked of it."""
     predictor = certificate._predictor
     return {
         "certificate": certificate.to_dict(),
@@ -108,6 +116,7 @@ def result_of(certificate: Certificate) -> Record:
         "story": [list(entry) for entry in certificate.story],
         "model": predictor and predictor.to_dict(),
         "history": certificate.history,
+        "found": certificate._found,
     }
 
 
@@ -118,9 +127,9 @@ def files_of(
     settings: Arrays,
     folder: Path,
 ) -> dict[str, bytes]:
-    from pbverify.report import html_report  # loads Matplotlib
+    from pbverify.report.page import html_report  # loads Matplotlib
 
-    archives = {names.WEIGHTS: certificate._weights, names.SETTINGS: settings}
+    archives = {names.WEIGHTS: certificate._arrays, names.SETTINGS: settings}
     if is_path(name := request.source.name) and name:
         run = run | {"data": run["data"] | {"paths": _paths(name, folder)}}
     files = {name: pack(arrays) for name, arrays in archives.items() if arrays}
@@ -161,12 +170,34 @@ def read_record(path: Any) -> tuple[Path, Record]:
         raise InputError(f"{file} is not valid JSON: {error}. Copy it again.") from None
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise InputError(f"{file} is not a certificate. Give the folder that --out wrote.")
-    if record.get("version") != VERSION:
+    if record.get("version") not in range(1, VERSION + 1):
         raise InputError(
-            f"{file} has format version {record.get('version')}, and this release reads version "
-            f"{VERSION}. Upgrade pbverify."
+            f"{file} has format version {record.get('version')}, and this release reads up to "
+            f"version {VERSION}. Upgrade pbverify."
         )
+    with trusting(file.parent):
+        _check_kinds(record["certificate"])
     return file.parent, record
+
+
+def _check_kinds(certificate: Record) -> None:
+    """Of what is printed. A wrong value is for `recheck` to find."""
+    numbers = {name: certificate[name] for name in ("m", "delta", "seed")}
+    texts = {name: certificate.get(name) or "" for name in ("injectivity", "reason", "advice")}
+    texts |= {f"warnings.{i}": text for i, text in enumerate(certificate.get("warnings", ()))}
+    for index, assumption in enumerate(certificate["assumptions"]):
+        texts |= {f"assumptions.{index}.{key}": text for key, text in assumption.items()}
+    if certificate["bound"] is not None:
+        numbers |= {name: certificate[name] for name in ("bound", "empirical_risk")}
+        numbers |= {name: certificate["terms"][name] for name in ("prior", "volume", "confidence")}
+        numbers |= certificate["terms"] | certificate["comparisons"]
+        numbers |= certificate.get("class_bounds", {})
+    for name, value in numbers.items():
+        if type(value) not in (int, float) or not -math.inf < value < math.inf:
+            raise TypeError(f"{name} is {value!r}, which is not a number")
+    for name, value in texts.items():
+        if not isinstance(value, str):
+            raise TypeError(f"{name} is {value!r}, which is not text")
 
 
 @contextmanager
@@ -200,9 +231,9 @@ def read_rows(folder: Path, described: Record) -> Dataset:
 def load_certificate(path: Any, model: object) -> Certificate:
     folder, record = read_record(path)
     with trusting(folder):
-        stored, weights = record["certificate"], read_arrays(folder, record, names.WEIGHTS)
-        predictor = record["model"] and Predictor.from_dict(record["model"])
-        params = weights
+        stored, arrays = record["certificate"], read_arrays(folder, record, names.WEIGHTS)
+        predictor = record["model"] and Predictor.from_dict(record["model"], arrays)
+        params = weights = {name: arrays[name] for name in ("initial", "final") if arrays}
         if predictor and (flat := _flat_model(predictor, model)):
             if flat.size != weights["final"].size:
                 raise InputError(
@@ -216,10 +247,11 @@ def load_certificate(path: Any, model: object) -> Certificate:
             params=params.get("final"),
             initial_params=params.get("initial"),
             history=record["history"],
-            story=tuple((label, text) for label, text in record["story"]),
-            risk_name=record["risk_name"],
+            story=tuple((str(label), str(text)) for label, text in record["story"]),
+            risk_name=str(record["risk_name"]),
             _formula=record["formula"],
-            _weights=weights,
+            _arrays=arrays,
+            _found=record.get("found"),
             _predictor=predictor,
         )
 
@@ -248,12 +280,15 @@ def _paths(name: str, folder: Path) -> list[str]:
 
 
 def _freeze_rows(data: Dataset, part: str = "") -> Arrays:
-    columns = data.x.columns and [asdict(column) for column in data.x.columns]
+    columns = data.x.columns and [column.to_dict() for column in data.x.columns]
     arrays = {
         f"{part}values": data.x.values,
         f"{part}targets": data.y,
         f"{part}columns": np.array(json.dumps(columns)),
+        f"{part}notes": np.array(json.dumps(data.notes)),
     }
+    if data.left_out is not None:
+        arrays[f"{part}left out"] = data.left_out
     return arrays if data.test is None else arrays | _freeze_rows(data.test, "test ")
 
 
@@ -266,4 +301,6 @@ def _thaw_rows(arrays: Arrays, described: Record, part: str) -> Dataset:
         described["labelled"],
         described["normalize"],
         _thaw_rows(arrays, described, "test ") if has_test else None,
+        tuple(json.loads(arrays[f"{part}notes"].item())) if f"{part}notes" in arrays else (),
+        arrays.get(f"{part}left out"),
     )

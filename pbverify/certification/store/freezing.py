@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from pbverify.certification.settings import Settings, listed, plain
-from pbverify.certification.tuning import MOST_STEPS
+from pbverify.certification.request import Untraced
+from pbverify.certification.settings import MOST_TUNED_STEPS, Settings, listed, plain
 from pbverify.errors import InputError
 from pbverify.rules.parse import parse_formula, parse_rule
 from pbverify.rules.printing import show
@@ -20,14 +20,14 @@ from pbverify.rules.tokens import plain_name
 Arrays = dict[str, np.ndarray]
 
 
-def freeze_origin(rule: Rule) -> dict[str, Any] | None:
+def freeze_origin(rule: Rule | Untraced) -> dict[str, Any] | None:
     """With its text, this is all of a traced rule: the code is not needed again."""
-    if (origin := rule.origin) is None:
+    if isinstance(rule, Untraced) or (origin := rule.origin) is None:
         return None
     return {
         "defaults": {name: float(value) for name, value in origin.defaults.items()},
         "initial": {variable: show(value) for variable, value in origin.initial.items()},
-        "single_leaf": origin.single_leaf,
+        "single_leaf": origin.single_leaf or origin.obstacle is not None,
         "notes": list(origin.notes),
     }
 
@@ -43,7 +43,7 @@ def thaw_rule(text: str, origin: Mapping[str, Any] | None) -> Rule:
     return replace(rule, origin=Origin(origin["defaults"], initial, origin["single_leaf"], notes))
 
 
-def freeze_settings(settings: Settings, rule: Rule) -> tuple[dict[str, Any], Arrays]:
+def freeze_settings(settings: Settings, rule: Rule | Untraced) -> tuple[dict[str, Any], Arrays]:
     """Those that differ from the defaults. A schedule is stored as its values."""
     arrays: Arrays = {}
     given = {field.name: getattr(settings, field.name) for field in fields(settings)}
@@ -51,9 +51,10 @@ def freeze_settings(settings: Settings, rule: Rule) -> tuple[dict[str, Any], Arr
     frozen = {name: _freeze(value, name, arrays) for name, value in given.items()}
     defaults = Settings()
     frozen = {name: value for name, value in frozen.items() if value != getattr(defaults, name)}
-    steps = max(listed("steps", settings.steps), default=MOST_STEPS)
+    steps = max(listed("steps", settings.steps), default=MOST_TUNED_STEPS)
+    objects = (*rule.matrices, *rule.functions, *rule.potentials) if isinstance(rule, Rule) else ()
     for name, value in hyper.items():
-        if callable(value) and name not in rule.matrices:
+        if callable(value) and name not in objects:
             arrays[f"hyper.{name}"] = _tabulate(value, steps)
             stored = {"$schedule": f"hyper.{name}"}
         else:

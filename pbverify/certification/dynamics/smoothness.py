@@ -1,0 +1,83 @@
+"""Refusal of objectives whose gradient jumps, which autodiff's Hessian does not show."""
+
+import jax
+import numpy as np
+
+from pbverify.certification.certificate import Assumption, Refusal, beyond_reach
+from pbverify.certification.densities import Density
+from pbverify.certification.dynamics.injectivity import not_injective
+from pbverify.certification.dynamics.system import System
+from pbverify.certification.task import Stream, Task, generator
+from pbverify.numeric.kinks import SINGLE_PRECISION, is_mismatched_at
+
+_STATEMENT = "The objective is smooth."
+_SEARCH_WORK, _FEWEST_ROWS = 4e6, 16  # weights times rows, in each gradient of a search
+
+
+def affordable_rows(task: Task) -> int:
+    """How many a search can take."""
+    return min(task.rows, max(_FEWEST_ROWS, int(_SEARCH_WORK / task.dimension)))
+
+
+def check_around_start(system: System, start: Density, count: int) -> None:
+    if not system.inspection.suspects:
+        return
+    if SINGLE_PRECISION in system.inspection.suspects:
+        raise beyond_reach(
+            "The objective casts values that depend on the weights below float64, which makes its "
+            "gradient a staircase. Remove the cast, or the layer's dtype argument."
+        )
+    trials = generator(system.task.seed, Stream.TRIALS)
+    first, second = (start.draw(trials)[system.weights] for _ in range(2))
+    _search(system, first, second, count)
+    # A wide line past the origin, where most kinks lie, however small the draws happen to be.
+    reach = 3 * np.linalg.norm(start.widths[system.weights])
+    first, second = (reach * draw / np.linalg.norm(draw) for draw in (first, second))
+    if system.weights not in start.positive:
+        _search(system, first, 0.3 * second - 0.8 * first, count)
+
+
+def check_line(system: System, start: np.ndarray, end: np.ndarray, count: int) -> None:
+    """Between the start and the result of a run."""
+    if not system.inspection.suspects:
+        return
+    _search(system, start, end, count)
+    objective, rows = system.task.problem.model.objective, system.task.problem.rows
+    if count < system.task.rows and is_mismatched_at(objective, start, end, rows):
+        raise _mismatch(system)
+
+
+def _search(system: System, start: np.ndarray, end: np.ndarray, count: int) -> None:
+    chosen = np.linspace(0, system.task.rows - 1, count).round().astype(int)
+    found = system.search_line(
+        start, end, jax.device_put(tuple(x[chosen] for x in system.task.problem.rows))
+    )
+    if found == "jump":
+        raise not_injective(
+            "The objective has a kink: its gradient jumps, so steps can fold while autodiff shows "
+            f"a harmless Hessian. {system.inspection.advice()}"
+        )
+    if found == "mismatch":
+        raise _mismatch(system)
+
+
+def _mismatch(system: System) -> Refusal:
+    remedy = "The objective may overflow: use stable forms, such as jax.nn.softplus."
+    if {"stop_gradient", "a custom derivative"} & set(system.inspection.suspects):
+        remedy = "Remove stop_gradient or the custom derivative from the objective."
+    return beyond_reach(
+        "The Hessian that autodiff gives is not the derivative of the gradient that it gives, so "
+        f"the volume term would be wrong. {remedy}"
+    )
+
+
+def assumption(system: System, count: int) -> Assumption:
+    if not system.inspection.suspects:
+        return Assumption(_STATEMENT, "proved", "It is built from smooth functions.")
+    return Assumption(
+        _STATEMENT,
+        "checked",
+        f"It uses {', '.join(system.inspection.suspects)}, but a search along lines near the start "
+        f"and the run, on {count:,} rows, found no jump in the gradient. "
+        "Autodiff's Hessian matched the gradient on all rows.",
+    )

@@ -1,0 +1,262 @@
+"""The paper's kind of run: all the state starts at random, and its density is tracked by steps.
+
+Flows and runs from rest differ from it only in the methods that they override.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import ClassVar
+
+import numpy as np
+
+from pbverify.certification.certificate import Assumption, Refusal, beyond_reach
+from pbverify.certification.densities import Arrays, Density, Space, positive_variables
+from pbverify.certification.dynamics import accounts, routes, smoothness, step_advice, tuner
+from pbverify.certification.dynamics.base import Account, Dynamics, Ending
+from pbverify.certification.dynamics.hyper import Table, broken_assumption
+from pbverify.certification.dynamics.injectivity import (
+    STATEMENT,
+    Argument,
+    not_injective,
+    proof_of_each_step,
+    sentence,
+    steps_meeting_conditions,
+)
+from pbverify.certification.dynamics.loop import Course, StepFailed, follow, launch_of, observer
+from pbverify.certification.dynamics.race import race
+from pbverify.certification.dynamics.system import System
+from pbverify.certification.plan import Draw, Plan, Tuning
+from pbverify.certification.task import Task
+from pbverify.errors import InputError
+from pbverify.numeric.constants import tabulate
+from pbverify.numeric.run import BATCH, Program
+from pbverify.numeric.terms import needs_matrix, split_terms
+from pbverify.numeric.volume import Route
+from pbverify.rules.expr import MINUS_INFINITY
+from pbverify.rules.printing import show
+from pbverify.rules.rule import Rule
+
+
+class Tracked(Dynamics[Course]):
+    start = "random"
+    quantity: ClassVar[str] = "log|det J|"  # what the rule's formula gives
+    cheap_trials: ClassVar[bool] = True  # so that tuning can be thorough
+
+    def __init__(self, rule: Rule, task: Task) -> None:
+        self.task, self.system = task, (system := System(rule, task))
+        self.rule, self.hyper = system.rule, system.hyper
+        drawn = {variable: system.shapes[variable] for variable in self.drawn_variables()}
+        self.space = Space(
+            task.problem.model,
+            system.weights,
+            drawn,
+            task.centre,
+            positive_variables(self.rule),
+            frozenset(system.shapes.keys() - drawn.keys()),
+        )
+        self.formula = show(system.formula, self.rule) if system.formula else None
+        shown = self.formula or "no closed form: the whole Jacobian is used"
+        self.opening = (("Rule", rule.text), (self.quantity, shown))
+        self._searched_for_kinks = False
+
+    def admit(self) -> None:
+        """A rule with no jump may fold only in places, or on other objectives. It goes on."""
+        self.refuse_singular_step()
+        analysis = self.system.analysis
+        if analysis.injectivity.verdict == "never" and analysis.may_jump:
+            raise not_injective(
+                f"The step is not injective, at any step size. "
+                f"{sentence(analysis.injectivity.reason)} "
+                "Replace its sign or comparison by a smooth function, such as tanh(x/c)."
+            )
+        self.system.admit()
+        if self.task.settings.shuffle == "epoch" and len(self.task.batches) > 1:
+            raise beyond_reach("From this start the rows are shuffled once, not at each epoch.")
+
+    def tune(self, plan: Plan) -> Tuning:
+        if self.needs_hessian:  # before any trial, so that the cause is named and not its effects
+            self._search_for_kinks(plan)
+        return tuner.climb(self, plan)
+
+    def trial(self, plan: Plan, tuning: Tuning) -> Tuning:
+        return tuner.run_trial(self, plan, tuning).tuning
+
+    def prepare(self, plan: Plan) -> Course:
+        if self.needs_hessian:
+            self._search_for_kinks(plan)
+        course = self.course(plan)
+        if course.argument.needs_smooth_objective:
+            self._search_for_kinks(plan)
+        return course
+
+    def course(self, plan: Plan) -> Course:
+        times = self.times(plan, plan.stops)
+        table = self.system.table(plan.hyper, times)
+        if broken := broken_assumption(self.rule, table, self.task.dimension):
+            raise InputError(broken)
+        covered = self.proved_steps(table) == len(table[BATCH])
+        argument = self.proof(table) if covered else self.without_proof(plan, table)
+        if self.needs_hessian:
+            argument = replace(argument, needs_smooth_objective=True)
+        program = self.program(self._route(table), argument.round_trip)
+        return Course(plan, times, table, argument, program, self.resting_state(table))
+
+    def ordered(self, course: Course, draws: list[Draw]) -> list[Draw]:
+        return race(self, self.system, course, draws)
+
+    def run(self, course: Course, draw: Draw) -> Iterator[Ending]:
+        system, journal = self.system, self.task.journal
+        endings = follow(
+            system, course, launch_of(draw), "Training", journal, observer(system, draw)
+        )
+        try:
+            for ending in endings:
+                if not math.isfinite(ending.volume):
+                    raise not_injective(
+                        "The map from the initial weights to the final ones is singular."
+                    )
+                if course.argument.needs_smooth_objective:
+                    first, last = ending.initial[system.weights], ending.final[system.weights]
+                    smoothness.check_line(system, first, last, self.rows_searched_for_kinks)
+                yield ending
+        except StepFailed as failed:
+            raise self.refusal(course, failed) from None
+
+    def losses(self, weights: np.ndarray) -> np.ndarray:
+        return self.system.losses(weights)
+
+    def injectivity(self, course: Course | None, ending: Ending | None) -> Assumption:
+        if course is None or (course.argument.round_trip and ending is None):
+            return Assumption(STATEMENT, "assumed", "It was not established.")
+        return accounts.injectivity(self.system, course.argument, ending)
+
+    def account(self, course: Course, ending: Ending) -> Account:
+        route = course.program.route
+        assert route is not None
+        smooth = smoothness.assumption(self.system, self.rows_searched_for_kinks)
+        return Account(
+            route,
+            (("Volume", routes.DESCRIPTIONS[route if self.needs_hessian else "formula"]),),
+            (
+                *([smooth] if course.argument.needs_smooth_objective else []),
+                *accounts.solves(self.system, route),
+                *self.solver_assumptions(),
+                accounts.ARITHMETIC,
+                *accounts.algebra(self.system.opinions),
+            ),
+            tuple(accounts.differences(self.rule, self.start_of_other_state())),
+            accounts.surrogates(ending) if self.task.settings.surrogates else {},
+        )
+
+    def unavoidable_nats(self, course: Course) -> float:
+        """Damping's part of the formula is known beforehand. The prior term can return little."""
+        terms = self.system.formula and split_terms(self.system.formula)
+        if not terms or self.rule.reads_state(terms.scalar):
+            return 0.0
+        coordinates = sum(math.prod(shape) for shape in self.space.shapes.values())
+        lost = -tabulate(terms.scalar, course.table, self.task.dimension)
+        return float(lost[: int(course.plan.stops[0])].sum()) - coordinates / 2
+
+    def remedy(self, course: Course, ending: Ending, cause: str) -> str | None:
+        if overshoot := step_advice.after_overshoot(self.system, course, ending):
+            return overshoot
+        if cause == "volume" and len(self.space.shapes) > 1:
+            return (
+                "Random auxiliary state pays for its damping at every step: try "
+                'start="staged" (--start staged), where it starts at rest.'
+            )
+        return None
+
+    # What follows is for the kinds of run to override.
+
+    def drawn_variables(self) -> Sequence[str]:
+        return tuple(self.rule.state)
+
+    def resting_state(self, table: Table) -> Arrays:
+        return {variable: np.zeros(shape) for variable, shape in self.system.shapes.items()}
+
+    def start_of_other_state(self) -> str:
+        others = [variable for variable in self.rule.state if variable != self.system.weights]
+        return f"Unlike the optimiser's own, {' and '.join(others)} start at random too."
+
+    @property
+    def needs_hessian(self) -> bool:
+        return self.system.formula is None or needs_matrix(self.system.formula)
+
+    @property
+    def rows_searched_for_kinks(self) -> int:
+        return smoothness.affordable_rows(self.task)
+
+    def refuse_singular_step(self) -> None:
+        if self.system.formula is MINUS_INFINITY:
+            raise not_injective("The step's Jacobian is singular, so its result has no density.")
+
+    def times(self, plan: Plan, stops: Sequence[float]) -> np.ndarray:
+        """At which the steps begin, up to the last stop, and every stop among them."""
+        return np.arange(max(stops) + 1, dtype=float)
+
+    def time_of(self, plan: Plan, steps: int) -> float:
+        """Roughly where that many steps end."""
+        return steps
+
+    def proved_steps(self, table: Table) -> int | None:
+        """For how many steps of the table a proof holds, or None where none applies at all."""
+        return steps_meeting_conditions(self.system, table)
+
+    def proof(self, table: Table) -> Argument:
+        argument = proof_of_each_step(self.system, table)
+        return self.solved(argument) if self.rule.implicit else argument
+
+    @staticmethod
+    def solved(argument: Argument) -> Argument:
+        """A step that is solved for numerically is at best checked."""
+        return replace(argument, grade="checked", needs_smooth_objective=True)
+
+    def without_proof(self, plan: Plan, table: Table) -> Argument:
+        return Argument("checked", "Each step was undone from its result alone.", round_trip=True)
+
+    def route(self, table: Table, asked: str) -> Route:
+        return routes.for_steps(self.system, table, asked)
+
+    def program(self, route: Route, round_trip: bool) -> Program:
+        return self.system.program(route, round_trip)
+
+    def solver_assumptions(self) -> Sequence[Assumption]:
+        return ()
+
+    def step_sizes(self, limit: float, comfortable: float) -> tuple[float, int]:
+        """The one to try first and how often it may be doubled, given where the proof ends."""
+        if self.system.analysis.injectivity.verdict == "always":
+            eta = min(limit / 4, comfortable)
+            return eta, int(math.log2(limit / eta))
+        return step_advice.COMFORTABLE * limit, 1
+
+    def provable_step_advice(self, plan: Plan, table: Table) -> str:
+        return step_advice.provable(self, plan, table, room=0.5)
+
+    def divergence_causes(self) -> str:
+        return ", or its solver did not converge" if self.rule.implicit else ""
+
+    def refusal(self, course: Course, failed: StepFailed) -> Refusal:
+        return step_advice.refusal(self, course, failed.carry, f"step {int(failed.carry.k)}")
+
+    def first_start(self, plan: Plan) -> Density:
+        """The one that tuning begins with, whatever it goes on to choose."""
+        if not plan.widths.grids:
+            return plan.pairs[0][0]
+        return plan.tuned(Tuning(widths=(tuner.first_width(self.task, plan),))).pairs[0][0]
+
+    def _route(self, table: Table) -> Route:
+        """It is chosen before any probe is drawn."""
+        asked = self.task.settings.volume
+        if self.task.settings.surrogates:
+            routes.check_surrogates(None if self.space.resting else self.system.formula, asked)
+            asked = "exact"
+        return self.route(table, asked) if self.needs_hessian else "exact"
+
+    def _search_for_kinks(self, plan: Plan) -> None:
+        if not self._searched_for_kinks:
+            start = self.first_start(plan)
+            smoothness.check_around_start(self.system, start, self.rows_searched_for_kinks)
+            self._searched_for_kinks = True

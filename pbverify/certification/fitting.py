@@ -1,0 +1,84 @@
+"""Ordinary training, with no certificate: for the prior's centre, and for the baselines."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+
+from pbverify.models.model import FlatModel, Model
+from pbverify.models.problem import Problem, Rows, row_length
+
+_STEPS, _BATCH = 1000, 256
+_RATES = (0.003, 0.02, 0.1, 0.5)  # for rows of unit norm
+_VALIDATION_SHARE = 0.25
+
+
+def can_train(problem: Problem) -> bool:
+    """Whether the model has an objective that JAX can differentiate."""
+    model = problem.model.model
+    return type(model) is Model and model.objective is not None
+
+
+def first_weights(problem: Problem, source: np.random.Generator) -> np.ndarray:
+    """A network's units must start apart, and a linear model's need not."""
+    spread = 0.0 if problem.linear else 1 / row_length(problem.rows)
+    return spread * source.standard_normal(problem.model.size)
+
+
+def best_rate(problem: Problem, first: np.ndarray, seed: int) -> float:
+    """The step size that does best on a part of the rows, when trained on the others."""
+    order = np.random.default_rng(seed).permutation(len(problem.rows[0]))
+    count = int(_VALIDATION_SHARE * len(order))
+    rates = [rate / row_length(problem.rows) for rate in _RATES]
+    if not count:
+        return rates[1]
+    held, used = problem.subset(order[:count]).rows, problem.subset(order[count:])
+
+    def validation(rate: float) -> tuple[float, float]:
+        weights = fit(used, first, rate, seed)
+        loss = np.mean(np.asarray(problem.model.losses(weights, held)))
+        objective = jax.jit(problem.model.objective)(weights, held)
+        return tuple(np.nan_to_num([loss, objective], nan=np.inf))  # type: ignore[return-value]
+
+    return min(rates, key=validation)
+
+
+def fit(problem: Problem, first: np.ndarray, rate: float, seed: int) -> np.ndarray:
+    return np.asarray(minimise(_objective, problem.model, first, rate, problem.rows, seed, None))
+
+
+def _objective(model: FlatModel, weights: Array, batch: Any, key: Array, _: None) -> Array:
+    return model.objective(weights, batch, key)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def minimise(
+    function: Callable[..., Array],
+    model: FlatModel,
+    first: Any,
+    rate: float,
+    rows: Rows,
+    seed: int,
+    extra: Any,
+) -> Any:
+    """Adam with a cosine schedule on `function(model, point, batch, key, extra)`."""
+    optimiser = optax.adam(lambda k: rate * (1 + jnp.cos(jnp.pi * k / _STEPS)) / 2)
+
+    def step(carry: Any, key: Array) -> tuple[Any, None]:
+        (point, state), (choosing, own) = carry, jax.random.split(key)
+        batch: Any = rows
+        if len(rows[0]) > _BATCH:
+            chosen = jax.random.randint(choosing, (_BATCH,), 0, len(rows[0]))
+            batch = tuple(part[chosen] for part in rows)
+        change, state = optimiser.update(
+            jax.grad(function, 1)(model, point, batch, own, extra), state
+        )
+        return (optax.apply_updates(point, change), state), None
+
+    keys = jax.random.split(jax.random.key(seed, impl="threefry2x32"), _STEPS)
+    return jax.lax.scan(step, (first, optimiser.init(first)), keys)[0][0]
