@@ -191,8 +191,6 @@ def _typed_like(new: Any, old: Any) -> Any:
 
 
 class _JaxLoop:
-    runs_user_code = False  # it is traced once, and the compiled loop can remember nothing
-
     def __init__(self, trainer: JaxTrainer, hyper: Hyper, steps: int) -> None:
         self._trainer, self._steps, method = trainer, steps, trainer.method
         self._columns = {n: v.values for n, v in hyper.items() if isinstance(v, Column)}

@@ -14,8 +14,6 @@ from pbverify.staged.training import Loop, Training
 
 
 class OwnLoop:
-    runs_user_code = True
-
     def __init__(self, training: Training, model: FlatModel, rows: Any, seed: int) -> None:
         self._training, self._model, self._seed = training, model, seed
         # Its own copy, so that it cannot alter the rows that are certified.

@@ -20,13 +20,11 @@ class Replay:
 
     def note_opening(self, before: Moment, kick: np.ndarray, most: int) -> None:
         """The first steps, which show a loop that starts from where its last run ended."""
-        if self._loop.runs_user_code:
-            last = min(most, _OPENING_STEPS)
-            self.note(before, kick, 0, last, train(self._loop, before, kick, 0, last))
+        last = min(most, _OPENING_STEPS)
+        self.note(before, kick, 0, last, train(self._loop, before, kick, 0, last))
 
     def note(self, before: Moment, kick: np.ndarray, first: int, last: int, after: Moment) -> None:
-        if self._loop.runs_user_code:
-            self._stretches.append((before, kick, first, last, after.weights))
+        self._stretches.append((before, kick, first, last, after.weights))
 
     def verify(self) -> None:
         """The latest first, since starting afresh might clear what is hidden."""

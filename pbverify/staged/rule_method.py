@@ -40,7 +40,6 @@ def from_rule(rule: Rule) -> Method:
         step,
         flat=True,
         needs_float64=solves,  # their tolerances are beyond float32
-        may_vary=lambda name: name not in (*rule.functions, *rule.potentials),
     )
 
 

@@ -77,7 +77,7 @@ def _smoothed(marks: np.ndarray, measured: np.ndarray) -> np.ndarray:
         return np.ones(len(marks))
     # A pause before the end is an optimiser that steps only now and then, not a schedule.
     kept = [*moved, *range(moved[-1] + 1, len(measured))]
-    pace = np.minimum(measured / np.quantile(measured[moved], 0.8), 1)
+    pace = measured / np.quantile(measured[moved], 0.8)
     if pace[kept].min() >= _STEADY:
         return np.ones(len(marks))
     return np.interp(marks, marks[1:][kept], pace[kept]).clip(1e-4)

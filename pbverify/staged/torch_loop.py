@@ -51,7 +51,6 @@ class _TorchLoop:
     trainer: TorchTrainer
     factory: Factory
     steps: int
-    runs_user_code = True
 
     def init(self, weights: np.ndarray) -> None:
         """PyTorch's optimisers make their state in their first step."""

@@ -40,8 +40,6 @@ class Failure(Exception):
 class Loop(Protocol):
     """Training on one flat vector of weights, with its data and its randomness fixed."""
 
-    runs_user_code: bool  # eagerly, so that it could remember one call in the next
-
     def init(self, weights: np.ndarray) -> Any: ...
 
     def advance(

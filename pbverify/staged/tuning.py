@@ -95,16 +95,22 @@ class Search:
 
     def instalments(self, hyper: Mapping[str, float], steps: int, point: Point) -> Instalments:
         """For the widths and the stages at this point."""
-        key = tuple(hyper.items()), steps
+        key = "survey", tuple(hyper.items()), steps
         if key not in self._surveys:
-            self._surveys[key] = no_survey(steps, len(self.model.sizes))
-            if self.stages.survey and steps > 1:
-                self.progress(len(self._scores), None)
-                loop, start = self.loop(hyper, steps), self.start(point.widths)
-                kick, sizes = start.widths * start.normal(0), self.model.sizes
-                with np.errstate(all="ignore"):
-                    self._surveys[key] = survey(loop, steps, start.centre, kick, sizes)
+            saved = self.checkpoints.restore(key)
+            found = Survey(*saved) if saved else self._survey(hyper, steps, point)
+            self.checkpoints.save(key, [found.marks, found.pace, found.left])
+            self._surveys[key] = found
         return self._stages_at(point).instalments(steps, self._surveys[key], self.model)
+
+    def _survey(self, hyper: Mapping[str, float], steps: int, point: Point) -> Survey:
+        if not self.stages.survey or steps < 2:
+            return no_survey(steps, len(self.model.sizes))
+        self.progress(len(self._scores), None)
+        loop, start = self.loop(hyper, steps), self.start(point.widths)
+        kick = start.widths * start.normal(0)
+        with np.errstate(all="ignore"):
+            return survey(loop, steps, start.centre, kick, self.model.sizes)
 
     def score_with(self, hyper: Mapping[str, float], steps: int, point: Point) -> float:
         """The bound of a trial with rehearsals, with a slope where every bound is vacuous."""

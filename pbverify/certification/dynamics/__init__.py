@@ -6,6 +6,7 @@ from typing import Any
 from pbverify.certification.dynamics.base import Dynamics
 from pbverify.certification.dynamics.flow import Flow
 from pbverify.certification.dynamics.rest import FlowFromRest, StepsFromRest
+from pbverify.certification.dynamics.staged import Staged
 from pbverify.certification.dynamics.tracked import Tracked
 from pbverify.certification.request import Untraced
 from pbverify.certification.settings import Settings
@@ -21,6 +22,8 @@ _KINDS: dict[tuple[str, bool], Callable[[Any, Task], Dynamics[Any]]] = {
     ("random", True): Flow,
     ("rest", False): StepsFromRest,
     ("rest", True): FlowFromRest,
+    ("staged", False): Staged,
+    ("staged", True): Staged,
 }
 
 
