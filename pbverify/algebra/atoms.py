@@ -3,18 +3,19 @@
 A value is a `Ratio` whose variables are atoms: names, and functions of other values. Atoms are
 treated as independent, so an identity found here holds for every dimension and objective, and a
 pivot that is non-zero here is non-zero on a dense set of their values. The relations between
-atoms, such as sqrt(x)^2 = x, are left to `equality`.
+atoms, such as sqrt(x)^2 = x, are left to `relations`.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from copy import copy
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 from flint import fmpz
 
-from pbverify.algebra.limits import Undefined
-from pbverify.algebra.ranges import known_range
+from pbverify.algebra.limits import Stalled, Undefined
+from pbverify.algebra.ranges import exact_value, known_range
 from pbverify.algebra.ratio import Ratio, factorise, product, total
 from pbverify.algebra.signs import (
     ANY,
@@ -25,23 +26,36 @@ from pbverify.algebra.signs import (
     Signs,
     SignSet,
 )
-from pbverify.rules.expr import DIMENSION, Expr, Kind
+from pbverify.rules.expr import COMPARISONS, DIMENSION, Expr, Kind, fold, name
+from pbverify.rules.functions import FUNCTIONS, Rewrite
 
 JUMPS = ("sign", "positive", "zero")  # the last two are 1 where their argument is so, else 0
 KINKS = ("abs", "min", "max")
+# The functions of the table that the algebra has no rules of its own for.
+TABULATED = tuple(op for op in FUNCTIONS if op not in ("sqrt", "exp", "log", "abs", "sign"))
+# Those of them that jump, as floor does. There may be no end to their cases, so none are split.
+STAIRS = tuple(op for op in TABULATED if FUNCTIONS[op].smoothness == "jump")
+NOT_SMOOTH = (*JUMPS, *KINKS, *(op for op in TABULATED if FUNCTIONS[op].smoothness != "smooth"))
 # "log" is of the magnitude. "same" is the identity, which keeps a long value from being expanded.
-ELEMENTWISE = ("root", "power", "exp", "log", "tanh", "same", *JUMPS, *KINKS)
-OF_WHOLE_VECTORS = ("grad", "inverse_grad", "apply")  # the last is a letter times a vector
+ELEMENTWISE = ("root", "power", "exp", "log", "same", *TABULATED, *JUMPS, *KINKS)
+# Vectors whose every entry depends on whole vectors. "apply" is an operator times a vector.
+OF_WHOLE_VECTORS = ("grad", "inverse_grad", "potential_grad", "function", "apply")
+_SYMMETRIC = ("ones", "matrix", "hess", "third", "potential_hess")
+OPERATORS = (*_SYMMETRIC, "jac", "inverse", "transpose", "combination")
 _MAX_EXPANDED = 24
+_ARGUMENT = name("the argument")
 
 
 @dataclass(frozen=True)
 class Atom:
-    """`op` is one of those above, "symbol" for the leaf `label`, a letter, or a scalar.
+    """A function of values. Where `op` is that of an `Expr`, so is the meaning, with `label` as
+    its value. "symbol" and "matrix" stand for the expression `label`.
 
-    A letter is a symmetric matrix: "hess", "matrix", "inverse", or "ones", which is all ones.
-    The scalars are "sum", "logdet" of a letter, "trace" of alternating diagonals and letters, and
-    "loop", whose arguments are `label` letters and then K's rows: log|det(I - diag(letters) K)|.
+    An *operator* is an atom that is a d x d matrix, and so commutes with nothing: one of
+    `_SYMMETRIC` ("ones" has 1 in every entry), "jac", the "inverse" or "transpose" of an operator,
+    or a "combination", which `symbolic.operators` describes. Operators give three scalars:
+    "logdet" of one; "trace" of a product, whose arguments are diagonals and operators in turn; and
+    "loop", log|det(I - diag(operators) K)|, whose arguments are `label` operators and K's rows.
     """
 
     op: str
@@ -50,9 +64,11 @@ class Atom:
 
 
 class Algebra:
-    def __init__(self) -> None:
+    def __init__(self, constant_hessian: Expr | None = None) -> None:
+        """For a quadratic objective, `constant_hessian` is what its Hessian is called."""
+        self.constant_hessian = constant_hessian
         self.atoms: list[Atom] = []
-        self.changing: set[int] = set()  # the symbols for state, before or after the step
+        self.changing: set[int] = set()  # the symbols that no condition may depend on: the state
         self._numbers: dict[Atom, int] = {}
         self._vectors: set[int] = set()
         self._within: list[frozenset[int]] = []
@@ -61,6 +77,14 @@ class Algebra:
         self.d = self.symbol(DIMENSION, POSITIVE)
         self._ranges[0] = POSITIVE, [(self.d - 1, NON_NEGATIVE)]
         self.ones = self.atom("ones")
+
+    def copy(self) -> "Algebra":
+        """An algebra with the same atoms, whose further atoms and facts are its own."""
+        other = copy(self)
+        for key, part in vars(self).items():
+            setattr(other, key, copy(part) if isinstance(part, list | set | dict) else part)
+        other.signs = Signs(other._range, self.signs.facts)
+        return other
 
     def atom(self, op: str, *args: Ratio, label: Hashable = None) -> Ratio:
         """The atom as it stands. The methods below simplify first."""
@@ -91,7 +115,7 @@ class Algebra:
     def _range(self, variable: int) -> tuple[SignSet, list[Fact]]:
         if variable not in self._ranges:
             self._ranges[variable] = ANY, []  # the answer while its arguments are looked at
-            self._ranges[variable] = known_range(variable, self.atoms, self.signs)
+            self._ranges[variable] = known_range(variable, self.atoms, self.signs, self.evaluate)
         return self._ranges[variable]
 
     def atom_of(self, value: Ratio) -> Atom | None:
@@ -123,18 +147,42 @@ class Algebra:
         scalar, vector = self.split(value)
         return scalar * (self.d if vector == 1 else self.atom("sum", vector))
 
-    def apply(self, letter: Ratio, value: Ratio) -> Ratio:
-        if letter == self.ones:
+    def apply(self, operator: Ratio, value: Ratio) -> Ratio:
+        if operator == self.ones:
             return self.sum(value)
         scalar, vector = self.split(value)
         inner = self.atom_of(vector)
-        if inner and inner.op == "apply" and inner.args[0] == self.inverse(letter):
+        if inner and inner.op == "apply" and self.are_inverses(inner.args[0], operator):
             return scalar * inner.args[1]
-        return scalar * self.atom("apply", letter, vector)
+        return scalar * self.atom("apply", operator, vector)
 
-    def inverse(self, letter: Ratio) -> Ratio:
-        atom = self.atom_of(letter)
-        return atom.args[0] if atom and atom.op == "inverse" else self.atom("inverse", letter)
+    def hessian(self, point: Ratio) -> Ratio:
+        if self.constant_hessian is None:
+            return self.atom("hess", point)
+        return self.atom("hess", label=self.constant_hessian)
+
+    def third(self, point: Ratio, vector: Ratio) -> tuple[Ratio, Ratio]:
+        """A scalar and an operator, whose product is the Jacobian of hess(point) @ vector."""
+        if self.constant_hessian is not None or not vector:
+            return Ratio.of(0), self.ones
+        scalar, direction = self.split(vector)
+        return scalar, self.atom("third", point, direction)
+
+    def inverse(self, operator: Ratio) -> Ratio:
+        atom = self.atom_of(operator)
+        return atom.args[0] if atom and atom.op == "inverse" else self.atom("inverse", operator)
+
+    def are_inverses(self, first: Ratio, second: Ratio) -> bool:
+        atoms = self.atom_of(first), self.atom_of(second)
+        return atoms[0] == Atom("inverse", (second,)) or atoms[1] == Atom("inverse", (first,))
+
+    def transposed(self, operator: Ratio) -> Ratio:
+        atom = self.atoms[operator.variables[0]]
+        if atom.op == "inverse":
+            return self.inverse(self.transposed(atom.args[0]))
+        if atom.op == "transpose":
+            return atom.args[0]
+        return operator if atom.op in _SYMMETRIC else self.atom("transpose", operator)
 
     def log(self, value: Ratio) -> Ratio:
         """log|value|, as a sum over its factors."""
@@ -164,8 +212,49 @@ class Algebra:
     def exp(self, value: Ratio) -> Ratio:
         return self.atom("exp", value) if value else Ratio.of(1)
 
-    def tanh(self, value: Ratio) -> Ratio:
-        return self.atom("tanh", value) if value else value
+    def call(self, function: str, x: Ratio) -> Ratio:
+        """A function of the table."""
+        if function == "sqrt":
+            return self.root(x, 2)
+        if function == "sign":
+            return self.branch("sign", x)
+        if function not in TABULATED:
+            return getattr(self, function)(x)
+        exact = None if x.constant is None else exact_value(function, x.constant)
+        return self.atom(function, x) if exact is None else Ratio.of(exact)
+
+    def operate(self, expr: Expr, args: list[Ratio]) -> Ratio:
+        """The element-wise operation of the node `expr`, on the values `args`."""
+        match expr.op, args:
+            case "number", []:
+                return Ratio.of(expr.value)
+            case "pi", []:
+                return self.atom("pi")
+            case "fill" | "neg", [x]:
+                return x if expr.op == "fill" else -x
+            case "+" | "-", [a, b]:
+                return a + b if expr.op == "+" else a - b
+            case "*" | "/", [a, b]:
+                return a * b if expr.op == "*" else a / b
+            case "^", [a, b]:
+                return self.power(a, b)
+            case "min" | "max", [a, b]:
+                return self.branch(expr.op, a, b)
+            case "where", [condition, a, b]:
+                return a + self.branch("zero", condition) * (b - a)
+            case op, [x] if op in FUNCTIONS:
+                return self.call(op, x)
+            case op, [a, b] if op in COMPARISONS:
+                if op in ("==", "!="):
+                    holds = self.branch("zero", a - b)
+                else:
+                    holds = self.branch("positive", a - b if op in (">", "<=") else b - a)
+                return holds if op in ("==", "<", ">") else 1 - holds
+        raise Stalled(f"the algebra has no rules for {expr.op}")
+
+    def evaluate(self, formula: Rewrite, x: Ratio) -> Ratio:
+        """A formula of the table, such as a derivative, at `x`."""
+        return fold(formula(_ARGUMENT), self.operate, {_ARGUMENT: x})
 
     def power(self, base: Ratio, exponent: Ratio) -> Ratio:
         fraction = exponent.constant
@@ -221,8 +310,10 @@ class Algebra:
         """`atom` with other arguments."""
         if atom.op == "root":
             return self.root(args[0], atom.label)
-        if atom.op in ("sum", "apply", "log", "exp", "tanh", "power", "abs"):
+        if atom.op in ("sum", "apply", "power"):
             return getattr(self, atom.op)(*args)
+        if atom.op in FUNCTIONS:
+            return self.call(atom.op, *args)
         if atom.op in (*JUMPS, *KINKS):
             return self.branch(atom.op, *args)
         return self.atom(atom.op, *args, label=atom.label)

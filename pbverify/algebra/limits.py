@@ -4,10 +4,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from math import inf
 
 SECONDS_PER_STAGE = 3.0  # of processor time, so that a busy machine gives the same answers
 
-_deadline: ContextVar[float] = ContextVar("deadline", default=float("inf"))
+_deadline: ContextVar[float] = ContextVar("deadline", default=inf)
 
 
 class Stalled(Exception):
@@ -19,8 +20,9 @@ class Undefined(Stalled):
 
 
 @contextmanager
-def time_limit() -> Iterator[None]:
-    token = _deadline.set(min(_deadline.get(), time.thread_time() + SECONDS_PER_STAGE))
+def time_limit(share: float = 1.0) -> Iterator[None]:
+    """Allow this share of a stage's time, or what is left of an outer limit."""
+    token = _deadline.set(min(_deadline.get(), time.thread_time() + share * SECONDS_PER_STAGE))
     try:
         yield
     except RecursionError:
@@ -30,5 +32,6 @@ def time_limit() -> Iterator[None]:
 
 
 def check_time() -> None:
-    if time.thread_time() > _deadline.get():
+    deadline = _deadline.get()
+    if deadline < inf and time.thread_time() > deadline:
         raise Stalled("the time limit was reached")

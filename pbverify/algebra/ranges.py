@@ -1,10 +1,10 @@
 """What is known of an atom's range from its arguments: exp is positive, tanh is below 1."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, Protocol
 
-from flint import arb, ctx, fmpq
+from flint import arb, fmpq
 
 from pbverify.algebra.ratio import Ratio
 from pbverify.algebra.signs import (
@@ -21,6 +21,11 @@ from pbverify.algebra.signs import (
     sign_product,
     sign_sum,
 )
+from pbverify.precision import working_precision
+from pbverify.rules.functions import FUNCTIONS, Function, Rewrite
+
+Range = tuple[SignSet, list[Fact]]  # the signs that an atom can take, and further facts about it
+Evaluate = Callable[[Rewrite, Ratio], Ratio]
 
 
 class _Atom(Protocol):
@@ -32,11 +37,10 @@ class _Atom(Protocol):
     def label(self) -> Any: ...
 
 
-def known_range(variable: int, atoms: Sequence[_Atom], signs: Signs) -> tuple[SignSet, list[Fact]]:
-    """The signs that the atom can take, and further facts about it."""
-    own, facts = _from_arguments(Ratio.variable(variable), atoms[variable], signs)
+def known_range(variable: int, atoms: Sequence[_Atom], signs: Signs, evaluate: Evaluate) -> Range:
+    own, facts = _from_arguments(Ratio.variable(variable), atoms[variable], signs, evaluate)
     facts = [(fact, stated) for fact, stated in facts if stated != ANY]
-    with ctx.workprec(80):
+    with working_precision(80):
         ball = _constant(Ratio.variable(variable), atoms)
         if ball.is_finite() and 2.0**-200 < abs(ball) < 2.0**200:
             # Wider than the ball, so that the bounds are strict and short.
@@ -51,19 +55,18 @@ def known_range(variable: int, atoms: Sequence[_Atom], signs: Signs) -> tuple[Si
     return own or ANY, [(fact, stated) for fact, stated in facts if stated]
 
 
-def _from_arguments(value: Ratio, atom: _Atom, signs: Signs) -> tuple[SignSet, list[Fact]]:
+def _from_arguments(value: Ratio, atom: _Atom, signs: Signs, evaluate: Evaluate) -> Range:
     if not atom.args:
         return ANY, []
     x = atom.args[0]
     match atom.op:
         case "same":
             return signs(x), []
-        case "exp":
-            return POSITIVE, [(value - 1, signs(x))]
         case "log":
             return signs(x * x - 1), []
-        case "tanh":
-            return signs(x), [(value - 1, NEGATIVE), (value + 1, POSITIVE)]
+        case "floor":
+            own = NON_NEGATIVE if signs.is_non_negative(x) else ANY
+            return own, [(x - value, NON_NEGATIVE), (x - value - 1, NEGATIVE)]
         case "root":
             return sign_power(signs(x), 2), [(value - 1, signs(x - 1))]
         case "power" if signs.is_positive(x):
@@ -82,7 +85,30 @@ def _from_arguments(value: Ratio, atom: _Atom, signs: Signs) -> tuple[SignSet, l
             return own, [(value - arg, side) for arg in atom.args]
         case "sum":
             return sign_sum(signs(x), signs(x) | ZERO), []
+        case op if op in FUNCTIONS:
+            return _from_table(value, FUNCTIONS[op], signs(x), evaluate)
     return ANY, []
+
+
+def _from_table(value: Ratio, row: Function, inner: SignSet, evaluate: Evaluate) -> Range:
+    """From the function's range and, if it is increasing, from its value at zero."""
+    facts = []
+    for end, side in ((row.range.high, NEGATIVE), (row.range.low, POSITIVE)):
+        if end is not None:
+            bound = evaluate(lambda _: end, value)  # noqa: B023
+            facts.append((value - bound, side | ZERO if row.range.closed else side))
+    if row.monotone == "increasing" and (middle := exact_value(row.name, Fraction(0))) is not None:
+        facts.append((value - middle, inner))
+    own = Signs(lambda _: (ANY, []), facts)(value)
+    return own, [fact for fact in facts if fact[0] != value]
+
+
+def exact_value(function: str, x: Fraction) -> Fraction | None:
+    """The value of a function of the table, where Arb finds it with no error: cos(0), floor(7/2)."""
+    with working_precision(80):
+        ball = FUNCTIONS[function].evaluate("arb", arb(fmpq(x.numerator, x.denominator)))
+        is_plain = ball.is_finite() and ball.is_exact() and abs(ball) < 2**80
+        return _exact(ball) if is_plain else None
 
 
 def _constant(value: Ratio, atoms: Sequence[_Atom]) -> Any:
@@ -90,7 +116,10 @@ def _constant(value: Ratio, atoms: Sequence[_Atom]) -> Any:
     balls = {}
     for variable in value.variables:
         atom = atoms[variable]
-        if atom.op not in ("exp", "log", "tanh", "root", "power"):
+        if atom.op == "pi":
+            balls[variable] = arb.pi()
+            continue
+        if atom.op not in ("root", "power", *FUNCTIONS):
             return arb("nan")
         x = _constant(atom.args[0], atoms)
         if not x.is_finite():
@@ -99,7 +128,7 @@ def _constant(value: Ratio, atoms: Sequence[_Atom]) -> Any:
             exponent = _constant(atom.args[1], atoms) if atom.op == "power" else 1 / arb(atom.label)
             balls[variable] = (x.log() * exponent).exp()
         else:
-            balls[variable] = abs(x).log() if atom.op == "log" else getattr(x, atom.op)()
+            balls[variable] = FUNCTIONS[atom.op].evaluate("arb", abs(x) if atom.op == "log" else x)
 
     def evaluate(polynomial: Ratio) -> Any:
         result = arb(0)

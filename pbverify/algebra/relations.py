@@ -6,14 +6,16 @@ from math import lcm
 
 from flint import fmpz
 
-from pbverify.algebra.atoms import Algebra, Atom
+from pbverify.algebra.atoms import TABULATED, Algebra, Atom
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio, factorise, monomial, product, total
 from pbverify.algebra.signs import Signs
+from pbverify.rules.functions import FUNCTIONS
 
-_RELATED = ("root", "power", "exp", "sum", "apply")
+_RELATED = ("root", "power", "exp", "sum", "apply", *TABULATED)
 _MAX_SPLIT_EXPONENT = 64
 _MAX_FACTORED_BITS = 64
+_MAX_TURNS = 6
 
 
 def reduces_to_zero(algebra: Algebra, value: Ratio) -> bool:
@@ -30,7 +32,10 @@ def simplify(algebra: Algebra, value: Ratio) -> Ratio:
         return value
     spellings = [merge_roots(algebra, [value])[0]]
     reduced = _reduced(algebra, value)
-    if not algebra.having(algebra.within(reduced) - algebra.within(value), "abs"):
+    # Unfolding must not leave a magnitude, or an exponential that may overflow, in the result.
+    brought_out = algebra.within(reduced) - algebra.within(value)
+    unwanted = ("abs", "exp") if algebra.having(value.variables, *TABULATED) else ("abs",)
+    if not algebra.having(brought_out, *unwanted):
         spellings.append(reduced)
     for root in algebra.having(value.variables, "root"):  # the other way: s + g^2 as the root^2
         atom = algebra.atoms[root]
@@ -74,9 +79,12 @@ def unfold(algebra: Algebra, value: Ratio, signs: Signs, deep: bool = True) -> R
     def change(variable: int, args: list[Ratio]) -> Ratio | None:
         atom = algebra.atoms[variable]
         match atom.op:
-            case "tanh" if deep:
-                growth = _exp(algebra, 2 * args[0])
-                return (growth - 1) / (growth + 1)
+            case "sin" | "cos":
+                return _rotation(algebra, args[0])[atom.op == "sin"]
+            case op if op in TABULATED and (definition := FUNCTIONS[op].definition):
+                return unfold(algebra, algebra.evaluate(definition, args[0]), signs, deep)
+            case op if op in TABULATED and FUNCTIONS[op].parity and factorise(args[0])[0] < 0:
+                return algebra.call(op, -args[0]) * (-1 if FUNCTIONS[op].parity == "odd" else 1)
             case "exp":
                 return _exp(algebra, args[0])
             case "root":
@@ -110,14 +118,13 @@ def _parts(algebra: Algebra, value: Ratio) -> list[tuple[Ratio, Ratio]]:
 
 
 def _sum(algebra: Algebra, vector: Ratio) -> Ratio:
-    """One spelling of sum(a * (H b)) and sum(b * (H a)), which symmetry makes equal."""
+    """One spelling of dot(a, M @ b) and dot(b, transpose(M) @ a), which are equal."""
     spellings = [vector]
     for spelling in spellings:
         for variable in algebra.having(spelling.numerator.variables, "apply"):
-            letter, inner = algebra.atoms[variable].args
-            if algebra.having(letter.variables, "opaque"):
-                continue
-            moved = inner * algebra.apply(letter, spelling / Ratio.variable(variable))
+            operator, inner = algebra.atoms[variable].args
+            other = spelling / Ratio.variable(variable)
+            moved = inner * algebra.apply(algebra.transposed(operator), other)
             if moved not in spellings and len(spellings) < 16:
                 spellings.append(moved)
     return algebra.sum(min(spellings, key=lambda spelling: (len(spelling.key), spelling.key)))
@@ -131,6 +138,18 @@ def _addends(value: Ratio) -> list[tuple[Fraction, Ratio]]:
         for part in (whole, value - whole)
         for coefficient, powers in part.terms
     ]
+
+
+def _rotation(algebra: Algebra, angle: Ratio) -> tuple[Ratio, Ratio]:
+    """The cosine and the sine, by the formulas for a sum of angles."""
+    cos, sin = Ratio.of(1), Ratio.of(0)
+    for coefficient, term in _addends(angle):
+        turns = abs(coefficient.numerator) if abs(coefficient.numerator) <= _MAX_TURNS else 1
+        c, s = (algebra.call(op, term * abs(coefficient) / turns) for op in ("cos", "sin"))
+        s = s if coefficient > 0 else -s
+        for _ in range(turns):
+            cos, sin = cos * c - sin * s, sin * c + cos * s
+    return cos, sin
 
 
 def _exp(algebra: Algebra, exponent: Ratio) -> Ratio:
@@ -198,9 +217,11 @@ def merge_roots(algebra: Algebra, values: list[Ratio]) -> list[Ratio]:
 
 
 def reduce_roots(algebra: Algebra, polynomial: Ratio) -> Ratio:
-    """Lower the powers of each n-th root below n."""
-    for variable in reversed(algebra.having(algebra.within(polynomial), "root")):
+    """Lower the powers of each n-th root below n. A cosine counts as a root of 1 - sin^2."""
+    for variable in reversed(algebra.having(algebra.within(polynomial), "root", "cos")):
         atom, root = algebra.atoms[variable], Ratio.variable(variable)
+        if atom.op == "cos":
+            atom = Atom("root", (1 - algebra.call("sin", atom.args[0]) ** 2,), 2)
         if variable in polynomial.numerator.variables:
             polynomial = total(
                 coefficient * _lowered_power(root, atom, power.terms[0][1].get(variable, 0))

@@ -4,20 +4,30 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from pbverify.algebra.limits import Stalled, time_limit
+from pbverify.errors import InputError
 from pbverify.rules.analysis import Injectivity
-from pbverify.rules.expr import Expr
+from pbverify.rules.expr import ZERO, Expr, nodes
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.claims import Judgement, judge
-from pbverify.symbolic.explanation import explanation
-from pbverify.symbolic.formula import Jacobian
-from pbverify.symbolic.injectivity import injectivity
+from pbverify.symbolic.assumptions import needed, stated
+from pbverify.symbolic.claims import Judgement, judge_claim
+from pbverify.symbolic.explanation import explain
+from pbverify.symbolic.formula import write_formula
+from pbverify.symbolic.injectivity import decide_injectivity
+from pbverify.symbolic.jacobian import Jacobian
 from pbverify.symbolic.jumps import may_jump
+from pbverify.symbolic.proof import prove_equal
+from pbverify.symbolic.series import expand
 from pbverify.symbolic.translation import Translation
 
 
 @dataclass(frozen=True, eq=False)
 class Analysis:
     rule: Rule
+    quadratic: bool = False  # whether the formula and the verdicts are for quadratic objectives
+
+    @cached_property
+    def _jacobian(self) -> Jacobian:
+        return Jacobian(Translation(self.rule, quadratic=self.quadratic))
 
     @property
     def formula(self) -> Expr | None:
@@ -33,13 +43,45 @@ class Analysis:
     def _derived(self) -> tuple[Expr | None, str]:
         try:
             with time_limit():
-                return Jacobian(Translation(self.rule)).formula(), ""
+                formula = write_formula(self._jacobian)
         except Stalled as stall:
             return None, str(stall)
+        # The formula is what gets printed and charged. Writing it takes a search for short
+        # spellings, so it is read back and proved like anyone's claim.
+        try:
+            with time_limit():
+                prove_equal(self._jacobian, formula)
+        except Stalled as stall:
+            return None, f"one was written, but not proved when it was read back ({stall})"
+        return formula, ""
+
+    @property
+    def is_block(self) -> bool:
+        """Whether the formula inverts a matrix of its own, as a block determinant's does.
+
+        It is then no cheaper than the whole Jacobian, and may be worse conditioned.
+        """
+        inverses = {part for part in nodes(self.formula or ZERO) if part.op == "inv"}
+        return not inverses <= {*nodes(*self.rule.updates.values())}
+
+    @cached_property
+    def assumptions(self) -> tuple[str, ...]:
+        """What the formula takes for granted."""
+        own, formula = stated(self.rule, self.quadratic), self.formula
+        try:
+            with time_limit():
+                return own + needed(self._jacobian.translation.copy(), formula or ZERO)
+        except Stalled:
+            return (*own, "the rule and the formula are defined, and no branch is at its switch")
 
     @cached_property
     def injectivity(self) -> Injectivity:
-        return injectivity(self.rule)
+        try:
+            with time_limit():
+                jacobian = self._jacobian
+        except Stalled as stall:
+            return Injectivity("unknown", f"Injectivity was not established: {stall}.")
+        return decide_injectivity(jacobian)
 
     @cached_property
     def may_jump(self) -> bool:
@@ -47,12 +89,36 @@ class Analysis:
         return may_jump(self.rule)
 
     def judge(self, claim: Expr) -> Judgement:
-        return judge(self.rule, claim)
+        formula = self.formula  # first, so that its spelling owes nothing to a claim
+
+        def prove(claim: Expr) -> tuple[str, ...]:
+            added = needed(self._jacobian.translation.copy(), claim)
+            if claim is not formula:
+                prove_equal(self._jacobian, claim)
+            return added
+
+        return judge_claim(self.rule, claim, self.quadratic, prove)
+
+    def series(self, order: int) -> Expr:
+        """An expression with no logdet that differs from the formula by O(eta^(order + 1))."""
+        if isinstance(order, bool) or not isinstance(order, int) or order < 0:
+            raise InputError(f"the order of a series is a whole number from 0, not {order!r}.")
+        if self.formula is None:
+            raise InputError(f"there is no formula to expand: {self.obstacle}.")
+        try:
+            with time_limit():
+                return expand(self._jacobian, order)
+        except Stalled as stall:
+            raise InputError(f"no series in eta was found: {stall}.") from None
 
     def explanation(self) -> list[tuple[str, list[str]]]:
         """The elimination in words: headings, each with its lines."""
-        return explanation(self.rule)
+        formula = self.formula
+        return explain(lambda: self._jacobian, formula)
 
 
-def analyse(rule: Rule) -> Analysis:
-    return Analysis(rule)
+def analyse(rule: Rule, objective: str | None = None) -> Analysis:
+    """With `objective="quadratic"`, the Hessian is the constant `hess` of the weights."""
+    if objective not in (None, "general", "quadratic"):
+        raise InputError(f"objective must be 'general' or 'quadratic', not {objective!r}.")
+    return Analysis(rule, objective == "quadratic")

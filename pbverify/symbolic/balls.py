@@ -4,76 +4,27 @@ This shares nothing with the algebra, so that a counterexample does not rest on 
 either encloses the true value or raises `Undefined`.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
-from flint import arb, arb_mat, fmpq
+from flint import arb, arb_mat
 
 from pbverify.algebra.limits import Undefined, check_time
-from pbverify.rules.expr import COMPARISONS, Expr, Kind, fold
+from pbverify.rules.expr import COMPARISONS, OF_OBJECTIVE, UNKNOWNS, Expr, Kind, fold, name
+from pbverify.rules.functions import FUNCTIONS, Function
+from pbverify.symbolic.polynomials import (
+    Ball,
+    Matrix,
+    Polynomial,
+    ball,
+    column,
+    diagonal,
+    whole_power,
+)
 
-Ball = Any  # flint.arb
-Matrix = Any  # flint.arb_mat
-
-
-def ball(value: Fraction | int) -> Ball:
-    return arb(fmpq(value.numerator, value.denominator))
-
-
-def diagonal(entries: Sequence[Ball]) -> Matrix:
-    matrix = arb_mat(len(entries), len(entries))
-    for i, entry in enumerate(entries):
-        matrix[i, i] = entry
-    return matrix
-
-
-def column(entries: Sequence[Ball]) -> Matrix:
-    return arb_mat(len(entries), 1, list(entries))
-
-
-def whole_power(x: Ball, exponent: int) -> Ball:
-    """By multiplication, since Arb's own power of a ball around zero is NaN."""
-    if exponent < 0:
-        return 1 / whole_power(x, -exponent)
-    if exponent.bit_length() > 6:
-        return x**exponent
-    return arb(1) if exponent == 0 else x * whole_power(x, exponent - 1)
-
-
-@dataclass(frozen=True)
-class Objective:
-    """sum_j weight_j (direction_j . x)^degree_j / degree_j: its Hessians need not commute."""
-
-    ridges: tuple[tuple[Fraction, tuple[int, ...], int], ...]
-
-    def gradient(self, x: Sequence[Ball]) -> list[Ball]:
-        directions, slopes = self._along(x, order=1)
-        return (directions.transpose() * column(slopes)).entries()
-
-    def hessian(self, x: Sequence[Ball]) -> Matrix:
-        directions, curvatures = self._along(x, order=2)
-        return directions.transpose() * diagonal(curvatures) * directions
-
-    def _along(self, x: Sequence[Ball], order: int) -> tuple[Matrix, list[Ball]]:
-        directions = arb_mat([list(direction) for _, direction, _ in self.ridges])
-        heights = (directions * column(x)).entries()
-        return directions, [
-            ball(weight) * (n - 1) ** (order - 1) * whole_power(height, max(n - order, 0))
-            for (weight, _, n), height in zip(self.ridges, heights, strict=True)
-        ]
-
-    def __str__(self) -> str:
-        def ridge(weight: Fraction, direction: tuple[int, ...], degree: int) -> str:
-            parts = [
-                {1: "", -1: "-"}.get(c, f"{c}*") + f"x{i + 1}" for i, c in enumerate(direction) if c
-            ]
-            base = parts[0] if len(parts) == 1 and "x" in parts[0][:1] else f"({' + '.join(parts)})"
-            scale = f"{weight / degree}*" if abs(weight) != degree else "-" * (weight < 0)
-            return scale + base + (f"^{degree}" if degree > 1 else "")
-
-        return " + ".join(ridge(*r) for r in self.ridges if any(r[1])).replace("+ -", "- ")
+_X = name("the argument")
+_MIXING = ("sum", "@", "trace", "logdet", *OF_OBJECTIVE, *UNKNOWNS)
 
 
 @dataclass(frozen=True)
@@ -96,10 +47,25 @@ class Dual:
         return Dual(self.entries * length, slope, *marks)
 
 
+@dataclass(frozen=True)
+class DualMatrix:
+    """A matrix, and its derivative in each direction; none if it is constant."""
+
+    value: Matrix
+    slopes: Sequence[Matrix] = ()
+
+
 class Evaluator:
-    def __init__(self, dimension: int, objective: Objective, leaves: Mapping[Expr, Any]) -> None:
-        self.dimension, self.objective = dimension, objective
-        self.done: dict[Expr, Any] = dict(leaves)  # a Dual, or a matrix
+    """`functions` holds the objective (under None), each potential, and each function's entries."""
+
+    def __init__(
+        self,
+        dimension: int,
+        functions: Mapping[str | None, Sequence[Polynomial]],
+        leaves: Mapping[Expr, Dual | DualMatrix],
+    ) -> None:
+        self.dimension, self.functions = dimension, functions
+        self.done: dict[Expr, Any] = dict(leaves)
 
     def __call__(self, expr: Expr) -> Dual:
         value = fold(expr, self._node, self.done)
@@ -110,11 +76,11 @@ class Evaluator:
     def _node(self, expr: Expr, args: list[Any]) -> Any:
         check_time()
         length = self.dimension if expr.kind is Kind.VECTOR else 1
-        if expr.op == "number":
-            return Dual([ball(expr.value)])
+        if expr.op in ("number", "pi"):
+            return Dual([arb.pi() if expr.op == "pi" else ball(expr.value)])
         if expr.op == "fill":
             return args[0].spread(length)
-        if expr.kind is not Kind.MATRIX and expr.op not in ("grad", "sum", "@", "trace", "logdet"):
+        if expr.kind is not Kind.MATRIX and expr.op not in _MIXING:
             return _elementwise(expr.op, [arg.spread(length) for arg in args])
         nothing = Dual([arb(0)] * length, None, frozenset(range(length)))
         if any(isinstance(arg, Dual) and arg.missing for arg in args):
@@ -125,40 +91,96 @@ class Evaluator:
             )
         except ZeroDivisionError:
             return nothing
-        entries = result.entries if isinstance(result, Dual) else result.entries()
+        entries = result.entries if isinstance(result, Dual) else result.value.entries()
         return result if all(entry.is_finite() for entry in entries) else nothing
 
     def _whole(self, expr: Expr, args: list[Any]) -> Dual:
         """An operation that mixes coordinates."""
-        if expr.op in ("trace", "logdet"):
-            return Dual([args[0].trace() if expr.op == "trace" else abs(args[0].det()).log()])
         x = args[-1]
-        if expr.op == "grad":
-            slope = None if x.slope is None else self.objective.hessian(x.entries) * x.slope
-            return Dual(self.objective.gradient(x.entries), slope)
-        matrix = args[0] if expr.op == "@" else arb_mat([[1] * self.dimension])
-        return Dual(
-            (matrix * column(x.entries)).entries(), None if x.slope is None else matrix * x.slope
-        )
+        if expr.op in ("trace", "logdet"):
+            if x.slopes:
+                raise Undefined("a trace or a determinant in a rule is not differentiated")
+            return Dual([x.value.trace() if expr.op == "trace" else abs(x.value.det()).log()])
+        if expr.op in ("sum", "@"):
+            matrix = args[0] if expr.op == "@" else DualMatrix(arb_mat([[1] * self.dimension]))
+            vector = column(x.entries)
+            slopes = [] if x.slope is None else [matrix.value * x.slope]
+            if matrix.slopes:
+                slopes.append(arb_mat([(m * vector).entries() for m in matrix.slopes]).transpose())
+            return Dual((matrix.value * vector).entries(), _total(slopes))
+        polynomials = self.functions[expr.value]
+        if expr.op in ("grad", "potential_grad"):
+            slope = None if x.slope is None else polynomials[0].hessian(x.entries) * x.slope
+            return Dual(polynomials[0].gradient(x.entries), slope)
+        point = [entry for arg in args for entry in arg.entries]
+        slopes = [
+            self._jacobian(expr.value, args, i) * arg.slope
+            for i, arg in enumerate(args)
+            if arg.slope is not None
+        ]
+        return Dual([polynomial.value(point) for polynomial in polynomials], _total(slopes))
 
-    def _matrix(self, expr: Expr, args: list[Any]) -> Matrix:
-        match expr.op:
-            case "I":
-                return diagonal([1] * self.dimension)
-            case "hess":
-                return self.objective.hessian(args[0].entries)
-            case "diag":
-                return diagonal(args[0].entries)
-            case "outer":
-                return column(args[0].entries) * column(args[1].entries).transpose()
-            case "transpose" | "inv":
-                return getattr(args[0], expr.op)()
-            case "neg":
-                return -args[0]
-        a, b = (arg.entries[0] if isinstance(arg, Dual) else arg for arg in args)
-        if expr.op in "+-":
-            return a + b if expr.op == "+" else a - b
-        return a * (1 / b) if expr.op == "/" else a * b
+    def _jacobian(self, function: str | None, args: list[Dual], i: int) -> Matrix:
+        point, d = [entry for arg in args for entry in arg.entries], self.dimension
+        return arb_mat([p.gradient(point)[i * d : (i + 1) * d] for p in self.functions[function]])
+
+    def _matrix(self, expr: Expr, args: list[Any]) -> DualMatrix:
+        match expr.op, args:
+            case "I", _:
+                return DualMatrix(diagonal([1] * self.dimension))
+            case "hess" | "potential_hess", [x]:
+                (p,) = self.functions[expr.value]
+                return DualMatrix(p.hessian(x.entries), [p.third(x.entries, v) for v in _moves(x)])
+            case "third", [x, v]:
+                return DualMatrix(self.functions[None][0].third(x.entries, v.entries))
+            case "jac", _:
+                return DualMatrix(self._jacobian(expr.value[0], args, expr.value[1]))
+            case "diag", [x]:
+                return DualMatrix(diagonal(x.entries), list(map(diagonal, _moves(x))))
+            case "outer", _:
+                a, b = (DualMatrix(column(x.entries), list(map(column, _moves(x)))) for x in args)
+                return _product(a, _each(b, arb_mat.transpose))
+            case "transpose" | "neg", [m]:
+                return _each(m, arb_mat.transpose if expr.op == "transpose" else arb_mat.__neg__)
+            case "inv", [m]:
+                inverse = m.value.inv()
+                return DualMatrix(inverse, [-inverse * slope * inverse for slope in m.slopes])
+            case "+" | "-", [a, b]:
+                b = b if expr.op == "+" else _each(b, arb_mat.__neg__)
+                return DualMatrix(a.value + b.value, _sums(a.slopes, b.slopes))
+            case "/", [m, x]:
+                args = [m, _elementwise("/", [Dual([arb(1)]), x])]
+                if args[1].missing:
+                    raise ZeroDivisionError
+        factors = (
+            DualMatrix(x.entries[0], [move[0] for move in _moves(x)]) if isinstance(x, Dual) else x
+            for x in args
+        )
+        return _product(*factors)
+
+
+def _moves(x: Dual) -> list[list[Ball]]:
+    """The derivative in each direction."""
+    return [] if x.slope is None else x.slope.transpose().tolist()
+
+
+def _each(matrix: DualMatrix, linear: Callable[[Matrix], Matrix]) -> DualMatrix:
+    return DualMatrix(linear(matrix.value), list(map(linear, matrix.slopes)))
+
+
+def _product(a: DualMatrix, b: DualMatrix) -> DualMatrix:
+    slopes = _sums([x * b.value for x in a.slopes], [a.value * x for x in b.slopes])
+    return DualMatrix(a.value * b.value, slopes)
+
+
+def _sums(first: Sequence[Matrix], second: Sequence[Matrix]) -> Sequence[Matrix]:
+    if first and second:
+        return [a + b for a, b in zip(first, second, strict=True)]
+    return first or second
+
+
+def _total(parts: list[Matrix]) -> Matrix | None:
+    return sum(parts[1:], parts[0]) if parts else None
 
 
 def _elementwise(op: str, args: list[Dual]) -> Dual:
@@ -190,7 +212,8 @@ def _elementwise(op: str, args: list[Dual]) -> Dual:
         for j, arg in enumerate(args)
         if arg.slope is not None
     ]
-    slope = sum(parts[1:], parts[0]) if parts and op not in (*COMPARISONS, "sign") else None
+    is_flat = op in COMPARISONS or (op in FUNCTIONS and FUNCTIONS[op].smoothness == "jump")
+    slope = None if is_flat else _total(parts)
     return Dual(entries, slope, frozenset(missing), frozenset(steady))
 
 
@@ -222,18 +245,8 @@ def _scalar(op: str, xs: Sequence[Ball], varying: list[bool]) -> tuple[Ball, lis
         case "^":
             value = (y * x.log()).exp()
             return value, [y * value / x, value * x.log()]
-        case "sqrt":
-            return x.sqrt(), [1 / (2 * x.sqrt())]
-        case "exp":
-            return x.exp(), [x.exp()]
-        case "log":
-            return x.log(), [1 / x]
-        case "tanh":
-            return x.tanh(), [1 - x.tanh() * x.tanh()]
-        case "abs":
-            return abs(x), [0 if may_tie else sign_of(x, may_tie)]
-        case "sign":
-            return arb(sign_of(x, may_tie)), [0]
+        case _ if op in FUNCTIONS:
+            return _tabulated(FUNCTIONS[op], x, may_tie)
         case "min" | "max" if may_tie:
             return getattr(x, op)(y), [0, 0]
         case "min" | "max":
@@ -241,3 +254,16 @@ def _scalar(op: str, xs: Sequence[Ball], varying: list[bool]) -> tuple[Ball, lis
         case "where":
             return (xs[1], [0, 1, 0]) if sign_of(x, not varying[0]) else (y, [0, 0, 1])
     return arb(int(COMPARISONS[op](sign_of(x - y, may_tie), 0))), [0, 0]
+
+
+def _tabulated(row: Function, x: Ball, may_tie: bool) -> tuple[Ball, list[Any]]:
+    def at_x(formula: Expr) -> Ball:
+        evaluate = Evaluator(1, {}, {_X: Dual([x])})
+        return evaluate(formula).entries[0]
+
+    value = row.evaluate("arb", x)
+    if row.smoothness == "jump" and not value.is_exact():
+        raise Undefined("a jump is too close to call")
+    if row.switch and not may_tie:
+        sign_of(at_x(row.switch(_X)), may_tie)
+    return value, [0 if may_tie else at_x(row.derivative(_X))]

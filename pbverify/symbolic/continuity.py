@@ -51,7 +51,7 @@ def has_bounded_derivative(system: System, moving: frozenset[int]) -> bool:
     where a root or a power is zero; along a stretch on which that stays zero, the term is absent.
     """
     algebra = system.algebra
-    sums = {port.unknown: port.form for port in system.ports if port.letter == algebra.ones}
+    sums = {aux.unknown: aux.form for aux in system.auxiliaries if aux.operator == algebra.ones}
 
     def is_bounded(value: Ratio) -> bool:
         return is_defined(algebra, value, moving, algebra.signs)
@@ -76,25 +76,25 @@ def is_continuous(value: Ratio, case: Case) -> bool:
     if not any(atom.op in JUMPS for atom in _varying(algebra, value, case.moving)):
         return is_defined(algebra, value, case.moving, case.everywhere)
     # A jump may be only apparent, as in where(abs(g) < c, g, c*sign(g)). Then each side is
-    # continuous up to and on the wall between them, and there both equal the value.
+    # continuous up to and on the boundary between them, and there both equal the value.
     factor = case.open_switch([value])
     if factor is None or not is_continuous(factor, case):
         return False
     try:
         tie = case.given(factor, 0)
-        is_wall = not tie.signs.contradictory()
-        if is_wall and not algebra.reaching(factor, case.moving):  # a case apart, for good
+        has_boundary = not tie.signs.contradictory()
+        if has_boundary and not algebra.reaching(factor, case.moving):  # a case apart, for good
             if not is_continuous(tie.settle(value), tie):
                 return False
-            is_wall = False
+            has_boundary = False
         for sign in case.signs(factor) - {0}:
             side = case.given(factor, sign)
             part = side.settle(value)
             if part == value:  # the jump switches on a product, which one factor does not decide
                 return False
-            if is_wall and not vanishes(part - value, tie):
+            if has_boundary and not vanishes(part - value, tie):
                 return False
-            if not is_continuous(part, case.given(factor, sign, 0) if is_wall else side):
+            if not is_continuous(part, case.given(factor, sign, 0) if has_boundary else side):
                 return False
     except Stalled:
         return False

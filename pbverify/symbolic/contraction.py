@@ -12,7 +12,8 @@ from pbverify.algebra.relations import simplify
 from pbverify.algebra.signs import NEGATIVE, POSITIVE
 from pbverify.rules.expr import Expr, name
 from pbverify.symbolic.continuity import is_continuous, is_defined, is_smooth
-from pbverify.symbolic.elimination import Chain, chains, reduce
+from pbverify.symbolic.differentials import differentiate
+from pbverify.symbolic.elimination import reduce
 from pbverify.symbolic.gains import (
     Unbounded,
     Unpaired,
@@ -21,7 +22,8 @@ from pbverify.symbolic.gains import (
     supremum,
     varying,
 )
-from pbverify.symbolic.linear import Equation, System, differentiate
+from pbverify.symbolic.linear import Equation, System
+from pbverify.symbolic.loops import Chain, chains
 
 
 @dataclass(frozen=True)
@@ -52,11 +54,11 @@ def uniqueness(algebra: Algebra, equations: list[Ratio], unknowns: list[int]) ->
     if not any(algebra.reaching(weight, moving) for weight in weights):
         with suppress(Stalled):
             return _small_gain(system)
-    if len(unknowns) > 1 or (kinds[0] and system.ports):
+    if len(unknowns) > 1 or (kinds[0] and system.auxiliaries):
         raise Stalled("several variables stay coupled, and not linearly")
     direct = simplify(algebra, system.equations[0].form.get(0, Ratio.of(0)))
     is_monotone = _keeps_its_sign(algebra, direct, moving)
-    if (is_monotone and not system.ports) or _is_radial(system, direct, moving):
+    if (is_monotone and not system.auxiliaries) or _is_radial(system, direct, moving):
         return Uniqueness()
     obstacle = Stalled("the step is not shown to be monotone or near the identity")
     for scale in _scales(algebra, equations[0], direct, moving):
@@ -114,22 +116,27 @@ def _scales(
 def _near_identity(
     system: System, direct: Ratio, scale: Ratio, moving: frozenset[int]
 ) -> Uniqueness:
-    algebra, ports, zero = system.algebra, system.ports, Ratio.of(0)
+    algebra, auxiliaries, zero = system.algebra, system.auxiliaries, Ratio.of(0)
     chain = Chain(
-        tuple(port.letter for port in ports),
-        tuple(port.form.get(0, zero) for port in ports),
+        tuple(aux.operator for aux in auxiliaries),
+        tuple(aux.form.get(0, zero) for aux in auxiliaries),
         tuple(
-            tuple(port.form.get(p.unknown, zero) for p in ports[:i]) for i, port in enumerate(ports)
+            tuple(aux.form.get(p.unknown, zero) for p in auxiliaries[:i])
+            for i, aux in enumerate(auxiliaries)
         ),
-        tuple(system.equations[0].form.get(port.unknown, zero) / scale for port in ports),
+        tuple(system.equations[0].form.get(aux.unknown, zero) / scale for aux in auxiliaries),
     )
     drift = supremum(algebra, 1 - direct / scale)
     if is_never_below_one(algebra, drift):
         raise Stalled("the step is not shown to be monotone or near the identity")
-    if drift and any(algebra.having(port.letter.variables, "matrix", "inverse") for port in ports):
+    if drift and any(
+        algebra.having(aux.operator.variables, "matrix", "inverse") for aux in auxiliaries
+    ):
         raise Stalled("the step's Lipschitz constant needs a bound on a declared matrix")
     try:
-        return Uniqueness((drift + (chain_norm(algebra, chain, {}) if ports else 0),), (scale,))
+        return Uniqueness(
+            (drift + (chain_norm(algebra, chain, {}) if auxiliaries else 0),), (scale,)
+        )
     except Unbounded as error:
         # The states where it is bounded must form a box for each value of the known variables.
         value = product(f**n for f, n in factorise(error.value)[1] if varying(algebra, f))
@@ -140,16 +147,19 @@ def _near_identity(
         return Uniqueness((gain,), (scale,), ((ceiling, cap),))
     except Unpaired as error:
         cap = algebra.symbol(_fresh_name(algebra), POSITIVE)
-        gain = drift + chain_norm(algebra, chain, {error.letter: cap})
-        return Uniqueness((gain,), (scale,), ((error.letter, cap),))
+        gain = drift + chain_norm(algebra, chain, {error.operator: cap})
+        return Uniqueness((gain,), (scale,), ((error.operator, cap),))
 
 
 def _is_radial(system: System, direct: Ratio, moving: frozenset[int]) -> bool:
     """Whether J = a*I + b*outer(w, w) is definite everywhere, which makes the map monotone."""
     algebra = system.algebra
-    if [port.letter for port in system.ports] != [algebra.ones] or algebra.is_vector(direct):
+    if [aux.operator for aux in system.auxiliaries] != [algebra.ones] or algebra.is_vector(direct):
         return False
-    entry, out = system.ports[0].form[0], system.equations[0].form.get(system.ports[0].unknown)
+    entry, out = (
+        system.auxiliaries[0].form[0],
+        system.equations[0].form.get(system.auxiliaries[0].unknown),
+    )
     if out is None or algebra.is_vector(out / entry):
         return False
     eigenvalues = [direct, simplify(algebra, direct + algebra.sum(out * entry))]

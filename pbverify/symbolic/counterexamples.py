@@ -1,18 +1,20 @@
 """Searching for a point at which a claimed formula is provably wrong."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from flint import arb, arb_mat, ctx
 
 from pbverify.algebra.limits import Undefined
+from pbverify.precision import working_precision
 from pbverify.rules.expr import MINUS_INFINITY, Expr, Kind, name, next_value, nodes
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.balls import Ball, Dual, Evaluator, Matrix, Objective, ball, column, diagonal
+from pbverify.symbolic.balls import Dual, DualMatrix, Evaluator
+from pbverify.symbolic.polynomials import Ball, Matrix, Polynomial, ball, column, diagonal
 from pbverify.symbolic.sampling import Sampler, Values, as_leaves
 
 MAX_DIMENSION = 130
@@ -20,41 +22,42 @@ _BITS = 512
 _NEWTON_STEPS = 40
 
 Family = Literal["general", "quadratic", "separable"]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Trial:
     dimension: int
-    objective: Objective
+    # The objective under None, each potential, and the entries of each unknown function.
+    functions: dict[str | None, list[Polynomial]]
     values: Values
     matrices: dict[str, list[list[Fraction]]]
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """Both sides at a trial. `true` is None if det J is too close to zero to have a logarithm."""
+class Comparison:
+    """Both sides at a point. `true` is None if det J is too close to zero to have a logarithm."""
 
-    trial: Trial
+    point: "Point"
     true: Ball | None
     claimed: Ball | None  # None for -inf
     differs: bool
-    solved: dict[str, list[Ball]]  # an implicit rule's next state
 
 
 class Search:
-    def __init__(self, rule: Rule, claim: Expr) -> None:
-        self.rule, self.claim = rule, claim
+    def __init__(self, rule: Rule, claim: Expr, family: Family = "general") -> None:
+        self.rule, self.claim, self.family = rule, claim, family
         self.random = random.Random(0)
         self.sampler = Sampler(rule, claim, self.random)
         # Enough bits to see the smallest number in the claim, squared.
         heights = (max(c.numerator, c.denominator).bit_length() for c in self.sampler.constants)
         self.bits = _BITS + 4 * max(heights) * min(4, sum(p.op == "^" for p in nodes(claim)) + 1)
 
-    def quick(self) -> Outcome | None:
+    def quick(self) -> Comparison | None:
         """Plain points in low dimensions, which give the counterexamples easiest to check."""
         return self._first(self.outcomes([1] * 4 + [2] * 4 + [3] * 2))
 
-    def thorough(self) -> Outcome | None:
+    def thorough(self) -> Comparison | None:
         wide = [*range(4, 13), *(d for d in self.sampler.dimensions(MAX_DIMENSION) if d > 12), 33]
         bold = (self.outcomes([1, 2, 3] * 20, boldness) for boldness in (0.2, 0.5, 0.8, 1.0))
         for outcomes in (self.outcomes([2, 3] * 8), *bold, self.outcomes(wide)):
@@ -63,32 +66,47 @@ class Search:
         return None
 
     @staticmethod
-    def _first(outcomes: Iterator[Outcome]) -> Outcome | None:
+    def _first(outcomes: Iterator[Comparison]) -> Comparison | None:
         return next((outcome for outcome in outcomes if outcome.differs), None)
 
     def outcomes(
         self,
         dimensions: list[int],
         boldness: float = 0.0,
-        family: Family = "general",
+        family: Family | None = None,
         like: Trial | None = None,
-    ) -> Iterator[Outcome]:
+    ) -> Iterator[Comparison]:
         """One for each dimension, where a point is found at which both sides are defined.
 
         The hyperparameters and the clock are those of `like`, if it is given.
         """
-        kept = {k: v for k, v in (like.values if like else {}).items() if k not in self.rule.state}
+        fixed = (*self.rule.hyperparameters, self.rule.clock)
+        kept = {text: like.values[text] for text in fixed} if like else {}
+        return self._at_points(self._compare, dimensions, boldness, family or self.family, kept)
+
+    def points(self, dimensions: list[int], boldness: float = 0.0) -> Iterator["Point"]:
+        """Points that meet the rule's assumptions. Evaluate them at the precision `bits`."""
+        return self._at_points(lambda point: point, dimensions, boldness, self.family, {})
+
+    def _at_points(
+        self,
+        evaluate: Callable[["Point"], T],
+        dimensions: list[int],
+        boldness: float,
+        family: Family,
+        kept: Values,
+    ) -> Iterator[T]:
         for dimension in dimensions:
             for attempt in range(20 if dimension < 13 else 3):
-                with suppress(Undefined), ctx.workprec(self.bits):
+                with suppress(Undefined), working_precision(self.bits):
                     trial = self._draw(dimension, max(boldness, attempt / 30), family)
-                    outcome = self._judge(replace(trial, values=trial.values | kept))
+                    result = evaluate(self._point(replace(trial, values=trial.values | kept)))
                     break
             else:
                 continue
-            yield outcome
+            yield result
 
-    def _draw(self, d: int, boldness: float, family: Family) -> Trial:
+    def _polynomial(self, d: int, boldness: float, family: Family) -> Polynomial:
         pick = self.random.choice
         axes = [tuple(int(i == j) for j in range(d)) for i in range(d)]
         ridges = [(Fraction(pick((1, 2, 3, -1)), pick((1, 2))), axis, 2) for axis in axes]
@@ -101,6 +119,23 @@ class Search:
             ridges.append((Fraction(pick((1, -1)), pick((1, 2)) * d), direction, degree))
         if self.random.random() < boldness:
             ridges.append((Fraction(pick(self.sampler.constants)) * pick((2, -2)), pick(axes), 1))
+        return Polynomial(tuple(ridges))
+
+    def _entry(self, length: int) -> Polynomial:
+        """An entry of an unknown function. Entries are unrelated, so no Jacobian is symmetric."""
+        pick = self.random.choice
+        directions = (tuple(pick((1, -1, 2, -3)) for _ in range(length)) for _ in range(2))
+        weights = (Fraction(pick((1, -1)), pick((1, 2)) * length) for _ in range(2))
+        return Polynomial(tuple(zip(weights, directions, (1, pick((2, 3))), strict=True)))
+
+    def _draw(self, d: int, boldness: float, family: Family) -> Trial:
+        pick = self.random.choice
+        functions: dict[str | None, list[Polynomial]] = {
+            text: [self._polynomial(d, boldness, "general" if text else family)]
+            for text in (None, *self.rule.potentials)
+        }
+        for text, arity in self.rule.functions.items():
+            functions[text] = [self._entry(arity * d) for _ in range(d)]
         matrices = {}
         for text in self.rule.matrices:  # I + ww' scaled by row and column: positive definite
             w, s = ([pick((1, -1, 2)) for _ in range(d)] for _ in range(2))
@@ -108,43 +143,56 @@ class Search:
                 [Fraction((int(i == j) + w[i] * w[j]) * s[i] * s[j], 4) for j in range(d)]
                 for i in range(d)
             ]
-        return Trial(d, Objective(tuple(ridges)), self.sampler.draw(d, boldness), matrices)
+        return Trial(d, functions, self.sampler.draw(d, boldness), matrices)
 
-    def _judge(self, trial: Trial) -> Outcome:
+    def _point(self, trial: Trial) -> "Point":
         rule = self.rule
         leaves = as_leaves(rule, trial.values, trial.dimension)
         for text, rows in trial.matrices.items():
-            leaves[name(text, Kind.MATRIX)] = arb_mat([list(map(ball, row)) for row in rows])
-        point = _Point(rule, trial, leaves)
+            leaves[name(text, Kind.MATRIX)] = DualMatrix(arb_mat([[*map(ball, r)] for r in rows]))
+        point = Point(rule, trial, leaves)
         if any(x.is_zero() for a in rule.assumptions for x in point.evaluator()(a).entries):
             raise Undefined("an assumption fails")
-        if rule.implicit:
-            point = point.solved()
+        return point.solved() if rule.implicit else point
+
+    def _compare(self, point: "Point") -> Comparison:
+        rule = self.rule
         claimed = None if self.claim is MINUS_INFINITY else point.evaluator()(self.claim).entries[0]
-        jacobian = point.linearise([rule.before(v) for v in rule.state], list(rule.state))[1]
-        solved = {v: point.leaves[rule.after(v)].entries for v in rule.implicit}
+        jacobian = point.jacobian()
         if rule.flow:
             true = jacobian.trace()
-            return Outcome(trial, true, claimed, claimed is None or true != claimed, solved)
-        size = abs(jacobian.det() / (point.residual()[1].det() if rule.implicit else 1))
+            return Comparison(point, true, claimed, claimed is None or true != claimed)
+        size = abs(jacobian.det())
         if not size.is_finite():
-            raise Undefined("the implicit equation is singular")
+            raise Undefined("the Jacobian is not finite")
         # Between balls, != and > are true only if they hold for every pair of points.
         if size > 0:
-            return Outcome(
-                trial, size.log(), claimed, claimed is None or size.log() != claimed, solved
-            )
-        return Outcome(trial, None, claimed, claimed is not None and claimed.exp() > size, solved)
+            return Comparison(point, size.log(), claimed, claimed is None or size.log() != claimed)
+        return Comparison(point, None, claimed, claimed is not None and claimed.exp() > size)
 
 
 @dataclass(frozen=True)
-class _Point:
+class Point:
     rule: Rule
     trial: Trial
     leaves: dict[Expr, Any]
 
     def evaluator(self, changed: dict[Expr, Any] | None = None) -> Evaluator:
-        return Evaluator(self.trial.dimension, self.trial.objective, self.leaves | (changed or {}))
+        return Evaluator(self.trial.dimension, self.trial.functions, self.leaves | (changed or {}))
+
+    def jacobian(self) -> Matrix:
+        """Of the whole step, in the order of `rule.state`."""
+        rule = self.rule
+        state = [rule.before(v) for v in rule.state]
+        direct = self.linearise(state, list(rule.state))[1]
+        if not rule.implicit:
+            return direct
+        # The implicit function theorem gives the derivative of what is solved for.
+        try:
+            solved = self.residual()[1].inv() * self.linearise(state, list(rule.implicit))[1]
+        except ZeroDivisionError:
+            raise Undefined("the implicit equation is singular") from None
+        return direct + self.linearise(self.unknowns, list(rule.state))[1] * solved
 
     def linearise(self, inputs: list[Expr], outputs: list[str]) -> tuple[Matrix, Matrix]:
         """The updates of `outputs`, stacked, and their Jacobian with respect to `inputs`."""
@@ -170,7 +218,7 @@ class _Point:
         y = column([entry for leaf in self.unknowns for entry in self.leaves[leaf].entries])
         return y - image, diagonal([1] * y.nrows()) - slope
 
-    def at(self, y: Matrix) -> "_Point":
+    def at(self, y: Matrix) -> "Point":
         entries = iter(y.entries())
         values = {
             leaf: Dual([next(entries) for _ in self.trial.values[leaf.value]])
@@ -178,7 +226,7 @@ class _Point:
         }
         return replace(self, leaves=self.leaves | values)
 
-    def solved(self) -> "_Point":
+    def solved(self) -> "Point":
         """With balls that are proved, by Krawczyk's test, to hold a solution of y = F(x, y)."""
         y = column([ball(x) for v in self.rule.implicit for x in self.trial.values[v]]).mid()
         radius = arb(2) ** (-ctx.prec * 3 // 4)

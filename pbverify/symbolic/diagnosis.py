@@ -1,46 +1,50 @@
 """A counterexample in words, and a guess at the slip behind it. No verdict rests on the guess."""
 
-from collections.abc import Callable
-from fractions import Fraction
+from collections.abc import Callable, Sequence
 
-from flint import ctx
-
+from pbverify.precision import working_precision
 from pbverify.rules.expr import Kind, contains, names_in
-from pbverify.symbolic.balls import Ball
-from pbverify.symbolic.counterexamples import Family, Outcome, Search
+from pbverify.symbolic.counterexamples import Comparison, Family, Point, Search
+from pbverify.symbolic.polynomials import Ball
+from pbverify.symbolic.sampling import kind_of
 
 _DIGITS = 12
 
 
-def describe(search: Search, found: Outcome) -> dict[str, str]:
+def describe(search: Search, found: Comparison) -> dict[str, str]:
     """Names and values. No name in a rule can clash with a key that has a space."""
-    rule, trial = search.rule, found.trial
-    shown = {"d": str(trial.dimension)}
-    shown["objective" if "objective" not in trial.values else "the objective"] = str(
-        trial.objective
-    )
-    uses_clock = rule.clock in names_in(search.claim, *rule.updates.values())
-    for text in (*rule.state, *rule.hyperparameters, *([rule.clock] if uses_clock else [])):
-        entries = trial.values[text]
-        shown[text] = _listed(entries) if rule.state.get(text) is Kind.VECTOR else str(entries[0])
-    for text, rows in trial.matrices.items():
-        shown[text] = _listed([_listed(row) for row in rows])
-    with ctx.workprec(search.bits):
+    with working_precision(search.bits):
         digits = _DIGITS
         if found.true is not None and found.claimed is not None:
             # Enough digits to show the difference, however small.
             gap = abs(found.true - found.claimed) / abs(found.true).max(abs(found.claimed))
             digits += max(0, int(float(-gap.mid().log() / 2.302585)) - 6)
-        for text, solution in found.solved.items():
-            shown[f"next({text})"] = _listed([_decimal(x, digits) for x in solution])
-        shown["true value"] = "-inf" if found.true is None else _decimal(found.true, digits)
-        shown["claimed value"] = (
-            "-inf" if found.claimed is None else _decimal(found.claimed, digits)
-        )
+        values = {"true value": found.true, "claimed value": found.claimed}
+        return describe_point(search, found.point, digits) | {
+            key: "-inf" if x is None else _decimal(x, digits) for key, x in values.items()
+        }
+
+
+def describe_point(search: Search, point: Point, digits: int = _DIGITS) -> dict[str, str]:
+    """Polynomials are in x1, x2, ...: the entries of their arguments, one after another."""
+    rule, trial = search.rule, point.trial
+    shown = {"d": str(trial.dimension)}
+    for text, polynomials in trial.functions.items():
+        key = text or ("objective" if "objective" not in trial.values else "the objective")
+        shown[key] = _listed(polynomials) if text in rule.functions else str(polynomials[0])
+    clock = [rule.clock] if rule.clock in names_in(search.claim, *rule.updates.values()) else []
+    for text in (*rule.state, *rule.hyperparameters, *rule.vectors, *rule.noises, *clock):
+        entries = trial.values[text]
+        shown[text] = _listed(entries) if kind_of(rule, text) is Kind.VECTOR else str(entries[0])
+    for text, rows in trial.matrices.items():
+        shown[text] = _listed([_listed(row) for row in rows])
+    for text in rule.implicit:
+        solution = point.leaves[rule.after(text)].entries
+        shown[f"next({text})"] = _listed([_decimal(x, digits) for x in solution])
     return shown
 
 
-def _listed(entries: list[Fraction] | list[str]) -> str:
+def _listed(entries: Sequence[object]) -> str:
     return f"[{', '.join(map(str, entries))}]"
 
 
@@ -48,33 +52,35 @@ def _decimal(value: Ball, digits: int) -> str:
     return "0" if value.contains(0) else value.mid().str(digits, radius=False)
 
 
-def likely_slip(search: Search, found: Outcome) -> str:
-    def always(test: Callable[[Outcome], bool], dimensions: list[int], family: Family) -> bool:
-        outcomes = list(search.outcomes(dimensions, family=family, like=found.trial))
-        with ctx.workprec(search.bits):
+def likely_slip(search: Search, found: Comparison) -> str:
+    def always(
+        test: Callable[[Comparison], bool], dimensions: list[int], family: Family | None = None
+    ) -> bool:
+        outcomes = list(search.outcomes(dimensions, family=family, like=found.point.trial))
+        with working_precision(search.bits):
             return len(outcomes) > 1 and all(map(test, outcomes))
 
-    def times(factor: Callable[[int], int]) -> Callable[[Outcome], bool]:
-        def matches(o: Outcome) -> bool:
+    def times(factor: Callable[[int], int]) -> Callable[[Comparison], bool]:
+        def matches(o: Comparison) -> bool:
             if o.true is None or o.claimed is None:
                 return False
-            return o.true.overlaps(o.claimed * factor(o.trial.dimension))
+            return o.true.overlaps(o.claimed * factor(o.point.trial.dimension))
 
         return matches
 
     if found.true is None:
         return "The Jacobian is singular there, to the precision used."
-    if always(times(lambda d: -1), [1, 2, 3], "general"):
+    if always(times(lambda d: -1), [1, 2, 3]):
         return "It looks like a sign: log|det J| is minus the claim, which is the volume term."
-    if always(times(lambda d: d), [1, 2, 3], "general"):
+    if always(times(lambda d: d), [1, 2, 3]):
         return "It looks like a missing factor d: each coordinate contributes the claimed amount."
-    if always(times(lambda d: -d), [1, 2, 3], "general"):
+    if always(times(lambda d: -d), [1, 2, 3]):
         return "It looks like a sign and a missing factor d."
     holds = times(lambda d: 1)
-    has_hessian = contains(search.claim, "hess")
+    has_hessian = contains(search.claim, "hess") and search.family == "general"
     if has_hessian and always(holds, [2, 2, 3, 3], "separable"):
         return "It held where the Hessians were diagonal: check the order of the matrix products."
-    if always(holds, [1, 1, 1, 1], "general") and found.trial.dimension > 1:
+    if always(holds, [1, 1, 1, 1]) and found.point.trial.dimension > 1:
         return "It held for d = 1: look for a missing factor d, a rank-one term or a wrong order."
     if has_hessian and always(holds, [1, 2, 2, 3], "quadratic"):
         return "It held on quadratics: a Hessian is probably taken at the wrong point."

@@ -13,6 +13,10 @@ from pbverify.algebra.signs import NON_POSITIVE
 from pbverify.rules.domain import is_truth
 from pbverify.rules.expr import (
     DIMENSION,
+    IDENTITY,
+    OF_OBJECTIVE,
+    PI,
+    UNKNOWNS,
     ZERO,
     Expr,
     Kind,
@@ -23,6 +27,7 @@ from pbverify.rules.expr import (
     number,
 )
 from pbverify.rules.printing import next_names, printed_size, show, spelled_call
+from pbverify.symbolic.operators import Word, words_in
 from pbverify.symbolic.translation import Translation
 
 MAX_PRINTED_SIZE = 5000
@@ -226,12 +231,17 @@ class Display:
 
     def _atom(self, atom: Atom) -> Expr:
         match atom.op, atom.args:
-            case "symbol" | "matrix" | "opaque", _:
+            case "symbol" | "matrix" | "hess", ():
                 return atom.label
+            case "pi", ():
+                return PI
+            case "combination", _:
+                operator = self.algebra.atom(atom.op, *atom.args, label=atom.label)
+                return add(map(self._word, words_in(self.algebra, operator)))
             case "same", (x,):
                 return self(x)
-            case "inverse", (letter,):
-                return node("inv", self(letter))
+            case "inverse", (operator,):
+                return node("inv", self(operator))
             case "log", (x,):
                 if self.algebra.signs.is_non_negative(x) or self.algebra.signs.is_non_negative(-x):
                     return node("log", self(self.algebra.abs(x)))
@@ -243,24 +253,35 @@ class Display:
                 return self(base) ** self(exponent)
             case "positive" | "zero", (x,):
                 return self.comparison(x, ">" if atom.op == "positive" else "==")
-            case "apply", (letter, x):
-                return self(letter) @ self.vector(x)
+            case "apply", (operator, x):
+                return self(operator) @ self.vector(x)
             case "trace", cycle:
-                factors = [
-                    self(part) if position % 2 else node("diag", self.vector(part))
-                    for position, part in enumerate(cycle)
-                    if part != 1
-                ]
-                return node("trace", reduce(Expr.__matmul__, factors))
+                return node("trace", add([self._word([*cycle, Ratio.of(1)])]))
             case "sum", (x,) if self(x).kind is Kind.SCALAR:  # both sides of a branch are alike
                 return DIMENSION * self(x)
             case "sum", (x,) if all(n % 2 == 0 for _, n in factorise(x)[1]):
                 half = self.vector(product(f ** (n // 2) for f, n in factorise(x)[1]))
                 return dot(half, half)
-            case "grad" | "hess", (point,):
-                is_name = self(point).op == "name"
-                return node(atom.op, self.vector(point) if is_name else as_vector(self(point)))
+            case op, points if op in (*OF_OBJECTIVE, *UNKNOWNS):
+                vectors = (
+                    self.vector(x) if self(x).op == "name" else as_vector(self(x)) for x in points
+                )
+                return node(op, *vectors, value=atom.label)
         return node(atom.op, *map(self, atom.args))
+
+    def _word(self, word: Word) -> Term:
+        scalars, parts = map(list, zip(*map(self.algebra.split, word[::2]), strict=True))
+        factors = []
+        for i, operator in enumerate([*word[1::2], None]):
+            if operator == self.algebra.ones:  # with the diagonals beside it, an outer product
+                factors.append(node("outer", *(as_vector(self(x)) for x in parts[i : i + 2])))
+                parts[i + 1] = Ratio.of(1)
+                continue
+            factors += [] if parts[i] == 1 else [node("diag", self.vector(parts[i]))]
+            factors += [] if operator is None else [self(operator)]
+        first, *others = factors or [IDENTITY]
+        negative, head = self.term(product(scalars), first)
+        return negative, reduce(Expr.__matmul__, others, head)
 
     def vector(self, value: Ratio) -> Expr:
         """For what does not spread a scalar. A vector's shortest spelling can be one."""

@@ -1,23 +1,21 @@
 """The determinant of a `System`, for every dimension at once.
 
 The equations have element-wise coefficients, so Gaussian elimination removes them and the state,
-and leaves u = diag(letters) K u among the ports. A port that does not feed back into itself adds
-nothing to the determinant, which is why momentum needs no Hessian. Each group of ports that do
-feed one another is a `Loop`, with determinant det(I - diag(letters) K).
+and leaves u = diag(operators) K u among the auxiliary unknowns. A u that does not feed back into
+itself adds nothing to the determinant, which is why momentum needs no Hessian. Each group that do
+feed one another is a `Loop`, with determinant det(I - diag(operators) K).
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import permutations
 
 from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Stalled, Undefined
-from pbverify.algebra.ratio import Ratio, common_denominator, determinant, product, total
+from pbverify.algebra.ratio import Ratio, determinant, product, total
 from pbverify.algebra.relations import reduces_to_zero, simplify
-from pbverify.symbolic.linear import Equation, Form, Port, System, combine
+from pbverify.symbolic.linear import Auxiliary, Equation, Form, System, combine
 
 LEMMA = "the determinant lemma"
-_MAX_REORDERED = 5
 
 
 class Singular(Undefined):
@@ -27,18 +25,8 @@ class Singular(Undefined):
 @dataclass(frozen=True)
 class Loop:
     names: tuple[str, ...]
-    letters: tuple[Ratio, ...]
-    gains: tuple[tuple[Ratio, ...], ...]  # K: gains[i][j] carries port j's output to port i
-
-
-@dataclass(frozen=True)
-class Chain:
-    """I - sum_j exits[j] Y_j, where Y_i = letters[i] (entries[i] + sum_{j<i} links[i][j] Y_j)."""
-
-    letters: tuple[Ratio, ...]
-    entries: tuple[Ratio, ...]
-    links: tuple[tuple[Ratio, ...], ...]
-    exits: tuple[Ratio, ...]
+    operators: tuple[Ratio, ...]
+    gains: tuple[tuple[Ratio, ...], ...]  # K: gains[i][j] carries aux j's output to aux i
 
 
 @dataclass(frozen=True)
@@ -54,9 +42,11 @@ class Reduction:
     """|det| is the product of the pivots, of the factors' determinants and of the loops'."""
 
     pivots: list[Pivot] = field(default_factory=list)
-    factors: list[Ratio] = field(default_factory=list)  # letters
+    factors: list[Ratio] = field(default_factory=list)  # operators
     loops: list[Loop] = field(default_factory=list)
-    remaining: list[Port] = field(default_factory=list)  # the ports, once the state is gone
+    remaining: list[Auxiliary] = field(
+        default_factory=list
+    )  # the auxiliaries, once the state is gone
 
     def scale(self, algebra: Algebra, scalar: bool) -> Ratio:
         return simplify(algebra, product(p.value for p in self.pivots if p.scalar == scalar))
@@ -66,7 +56,7 @@ def reduce(system: System) -> Reduction:
     reduction = _Eliminator(system).run()
     algebra = system.algebra
     for loop in _loops(system, reduction.remaining):
-        if any(letter != algebra.ones for letter in loop.letters):
+        if any(operator != algebra.ones for operator in loop.operators):
             reduction.loops.append(loop)
             continue
         # The determinant lemma: a loop of sums has a scalar determinant.
@@ -80,29 +70,30 @@ def reduce(system: System) -> Reduction:
 def log_magnitude(algebra: Algebra, reduction: Reduction) -> Ratio:
     """log|det|, with an atom for each loop."""
     loops = (
-        algebra.atom("loop", *loop.letters, *sum(loop.gains, ()), label=len(loop.letters))
+        algebra.atom("loop", *loop.operators, *sum(loop.gains, ()), label=len(loop.operators))
         for loop in reduction.loops
     )
     return (
         algebra.sum(algebra.log(reduction.scale(algebra, scalar=False)))
         + algebra.log(reduction.scale(algebra, scalar=True))
-        + total(_log_of_letter(algebra, letter) for letter in reduction.factors)
+        + total(_log_of_operator(algebra, operator) for operator in reduction.factors)
         + total(loops)
     )
 
 
-def _log_of_letter(algebra: Algebra, letter: Ratio) -> Ratio:
-    if algebra.having(letter.variables, "inverse"):
-        return -algebra.atom("logdet", algebra.inverse(letter))
-    return algebra.atom("logdet", letter)
+def _log_of_operator(algebra: Algebra, operator: Ratio) -> Ratio:
+    if algebra.having(operator.variables, "inverse"):
+        return -_log_of_operator(algebra, algebra.inverse(operator))
+    atom = algebra.atoms[operator.variables[0]]
+    return algebra.atom("logdet", atom.args[0] if atom.op == "transpose" else operator)
 
 
 class _Eliminator:
     def __init__(self, system: System) -> None:
         self.system, self.algebra = system, system.algebra
         self.equations = [replace(e, form=self.tidy(e.form)) for e in system.equations]
-        self.ports = [replace(port, form=self.tidy(port.form)) for port in system.ports]
-        self.pending = set(range(len(system.names))) - {port.unknown for port in self.ports}
+        self.auxiliaries = [replace(aux, form=self.tidy(aux.form)) for aux in system.auxiliaries]
+        self.pending = set(range(len(system.names))) - {aux.unknown for aux in self.auxiliaries}
         self.reversed: set[int] = set()
         self.result = Reduction()
 
@@ -125,14 +116,16 @@ class _Eliminator:
                 _, unknown, row = min(choices)
                 self.pivot(self.equations.pop(row), unknown)
             elif scalar:
-                self.make_port_of_scalar()
+                self.make_aux_of_scalar()
             else:
-                self.reverse_port()
-        self.result.remaining = self.ports
+                self.reverse_aux()
+        self.result.remaining = self.auxiliaries
         return self.result
 
     def check_rank(self) -> None:
-        used = {u for e in self.equations for u in e.form} | {u for p in self.ports for u in p.form}
+        used = {u for e in self.equations for u in e.form} | {
+            u for p in self.auxiliaries for u in p.form
+        }
         for unknown in sorted(self.pending - used):
             name = self.system.names[unknown].removeprefix("d ")
             raise Singular(f"a change in {name} can leave no trace after the step")
@@ -149,110 +142,75 @@ class _Eliminator:
             return self.tidy(combine([(1, form), (-form[unknown] / value, equation.form)]))
 
         self.equations = [replace(other, form=cleared(other.form)) for other in self.equations]
-        self.ports = [replace(port, form=cleared(port.form)) for port in self.ports]
+        self.auxiliaries = [replace(aux, form=cleared(aux.form)) for aux in self.auxiliaries]
         self.pending.remove(unknown)
         name = self.system.names[unknown]
         self.result.pivots.append(Pivot(equation.name, name, value, equation.scalar))
 
-    def make_port_of_scalar(self) -> None:
-        """A scalar equation r = 0 with no pivot is the port x = sum((x - r)/d), for a scalar x."""
+    def make_aux_of_scalar(self) -> None:
+        """A scalar equation r = 0 with no pivot is the aux x = sum((x - r)/d), for a scalar x."""
         equation = next(equation for equation in self.equations if equation.scalar)
         self.equations.remove(equation)
         unknown = min(self.pending & self.system.scalars)
         self.pending.remove(unknown)
         share = 1 / self.algebra.d
         form = combine([(share, {unknown: Ratio.of(1)}), (-share, equation.form)])
-        self.ports.append(Port(self.algebra.ones, unknown, form))
+        self.auxiliaries.append(Auxiliary(self.algebra.ones, unknown, form))
 
-    def reverse_port(self) -> None:
+    def reverse_aux(self) -> None:
         """With no pivot left, read u = H y as y = inv(H) u, which takes out a factor det H."""
         downstream = set(self.pending)  # the unknowns through which a pivot can still be reached
-        for _ in self.ports:
-            downstream |= {p.unknown for p in self.ports if downstream & p.form.keys()}
+        for _ in self.auxiliaries:
+            downstream |= {p.unknown for p in self.auxiliaries if downstream & p.form.keys()}
         useful = downstream & {u for equation in self.equations for u in equation.form}
-        nearest = sorted(enumerate(self.ports), key=lambda p: not self.pending & p[1].form.keys())
-        for index, port in nearest:
+        # Inverting what the rule inverts gives a claim the same form as the rule's own Jacobian.
+        inverted = {atom.args[0] for atom in self.algebra.atoms if atom.op == "inverse"}
+        nearest = sorted(
+            enumerate(self.auxiliaries),
+            key=lambda p: (not self.pending & p[1].form.keys(), p[1].operator not in inverted),
+        )
+        for index, aux in nearest:
             if (
-                port.unknown in useful
-                and port.letter != self.algebra.ones
+                aux.unknown in useful
+                and aux.operator != self.algebra.ones
                 and index not in self.reversed
             ):
-                name = f"the input of {self.system.names[port.unknown]}"
+                name = f"the input of {self.system.names[aux.unknown]}"
                 source = self.system.unknown(name)
-                self.equations.append(Equation(name, combine([(1, port.form), (-1, source)])))
-                inverse = self.algebra.inverse(port.letter)
-                self.ports[index] = Port(inverse, min(source), {port.unknown: Ratio.of(1)})
-                self.pending.add(port.unknown)
+                self.equations.append(Equation(name, combine([(1, aux.form), (-1, source)])))
+                inverse = self.algebra.inverse(aux.operator)
+                self.auxiliaries[index] = Auxiliary(
+                    inverse, min(source), {aux.unknown: Ratio.of(1)}
+                )
+                self.pending.add(aux.unknown)
                 self.reversed.add(index)
-                self.result.factors.append(port.letter)
+                self.result.factors.append(aux.operator)
                 return
         raise Stalled("no block of the Jacobian that is left is known to be invertible")
 
 
-def _loops(system: System, ports: list[Port]) -> list[Loop]:
-    """The strongly connected groups of ports, in which K is block triangular."""
-    reach = {port.unknown: set(port.form) for port in ports}
+def _loops(system: System, auxiliaries: list[Auxiliary]) -> list[Loop]:
+    """The strongly connected groups of auxiliaries, in which K is block triangular."""
+    reach = {aux.unknown: set(aux.form) for aux in auxiliaries}
     for middle in reach:
         for sources in reach.values():
             if middle in sources:
                 sources |= reach[middle]
     loops, seen = [], set()
-    for port in ports:
+    for aux in auxiliaries:
         group = [
             p
-            for p in ports
-            if p.unknown in reach[port.unknown] and port.unknown in reach[p.unknown]
+            for p in auxiliaries
+            if p.unknown in reach[aux.unknown] and aux.unknown in reach[p.unknown]
         ]
-        if group and port.unknown not in seen:
+        if group and aux.unknown not in seen:
             seen |= {p.unknown for p in group}
             rows = ((p.form.get(q.unknown, Ratio.of(0)) for q in group) for p in group)
             gains = tuple(tuple(simplify(system.algebra, gain) for gain in row) for row in rows)
             names = tuple(system.names[p.unknown] for p in group)
-            loops.append(Loop(names, tuple(p.letter for p in group), gains))
+            loops.append(Loop(names, tuple(p.operator for p in group), gains))
     return loops
 
 
 def _among_sums(algebra: Algebra, loop: Loop, sums: Sequence[int]) -> list[list[Ratio]]:
     return [[int(i == j) - algebra.sum(loop.gains[i][j]) for j in sums] for i in sums]
-
-
-def untangle_sums(algebra: Algebra, loop: Loop) -> tuple[Ratio, Loop]:
-    """A scalar factor of the loop's determinant, and the loop with no sum that feeds itself."""
-    gains, factor = [list(row) for row in loop.gains], Ratio.of(1)
-    sums = [i for i, letter in enumerate(loop.letters) if letter == algebra.ones]
-    for i in sums:
-        pivot = simplify(algebra, 1 - algebra.sum(gains[i][i]))
-        if not pivot:
-            raise Stalled("a sum inside a loop with the Hessian cannot be solved for")
-        factor *= pivot
-        gains[i] = [gain / pivot * int(j != i) for j, gain in enumerate(gains[i])]
-        for other in sums:
-            weight = algebra.sum(gains[other][i])
-            gains[other] = [a + weight * b for a, b in zip(gains[other], gains[i], strict=True)]
-            gains[other][i] = Ratio.of(0)
-    return factor, replace(loop, gains=tuple(map(tuple, gains)))
-
-
-def chains(algebra: Algebra, loop: Loop) -> Iterator[Chain]:
-    """The loop as one d x d matrix. That needs K = strictly lower triangular + rank one."""
-    count = len(loop.letters)
-    rotations = ((*range(start, count), *range(start)) for start in range(count))
-    for order in permutations(range(count)) if count <= _MAX_REORDERED else rotations:
-        gains = [[loop.gains[i][j] for j in order] for i in order]
-        if not gains[0][-1]:
-            continue
-        entries = [row[-1] / gains[0][-1] for row in gains]
-        similarity = algebra.split(common_denominator(entries))[1]
-        entries = [entry * similarity for entry in entries]
-        exits = [gain / similarity for gain in gains[0]]
-        links = [
-            [gain - entry * out for gain, out in zip(row, exits, strict=True)]
-            for row, entry in zip(gains, entries, strict=True)
-        ]
-        if all(reduces_to_zero(algebra, link) for i, row in enumerate(links) for link in row[i:]):
-            yield Chain(
-                tuple(loop.letters[i] for i in order),
-                tuple(entries),
-                tuple(tuple(simplify(algebra, x) for x in row[:i]) for i, row in enumerate(links)),
-                tuple(exits),
-            )

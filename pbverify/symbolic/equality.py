@@ -119,15 +119,16 @@ def _coordinates(values: list[Ratio], case: Case) -> list[dict[Hashable, Ratio]]
 
 
 def _loops_cancel(weights: dict[int, Ratio], case: Case) -> bool:
-    """Whether sum_j weight_j log det(I - letters_j K_j) is zero, from its power series."""
+    """Whether sum_j weight_j log det(I - operators_j K_j) is zero, from its power series."""
     atoms = {v: case.algebra.atoms[v] for v in weights}
-    letters = _letters([x for atom in atoms.values() for x in atom.args[: atom.label]], case)
+    operators = _operators([x for atom in atoms.values() for x in atom.args[: atom.label]], case)
     gains = list({gain: None for atom in atoms.values() for gain in atom.args[atom.label :]})
     coordinates = dict(zip(gains, _coordinates(gains, case), strict=True))
     blocks = [
         Block(
             weights[v],
-            [letters[letter] for letter in atom.args[: atom.label]],
+            [operators[x] for x in atom.args[: atom.label]],
+            [operators[case.algebra.transposed(x)] for x in atom.args[: atom.label]],
             [coordinates[gain] for gain in atom.args[atom.label :]],
         )
         for v, atom in atoms.items()
@@ -137,19 +138,25 @@ def _loops_cancel(weights: dict[int, Ratio], case: Case) -> bool:
 
 def _traces_cancel(weights: dict[int, Ratio], case: Case) -> bool:
     cycles = {v: case.algebra.atoms[v].args for v in weights}
-    letters = _letters([x for cycle in cycles.values() for x in cycle[1::2]], case)
+    operators = _operators([x for cycle in cycles.values() for x in cycle[1::2]], case)
     diagonals = list({x: None for cycle in cycles.values() for x in cycle[::2]})
     coordinates = dict(zip(diagonals, _coordinates(diagonals, case), strict=True))
     totals: dict[frozenset[Hashable], Ratio] = defaultdict(lambda: Ratio.of(0))
     for v, cycle in cycles.items():
         for chosen in choices(*(coordinates[x].items() for x in cycle[::2])):
-            pairs = zip(chosen, cycle[1::2], strict=True)
-            word = tuple(x for (basis, _), letter in pairs for x in (basis, letters[letter]))
-            # A trace is unchanged by rotation and, its factors being symmetric, by reversal.
-            turns = frozenset(w[i:] + w[:i] for w in (word, word[::-1]) for i in range(len(word)))
+            bases = [basis for basis, _ in chosen]
+            word, transposed = (
+                tuple(x for pair in zip(bases, map(operators.get, row), strict=True) for x in pair)
+                for row in (cycle[1::2], map(case.algebra.transposed, cycle[1::2]))
+            )
+            # A trace is unchanged by rotation and by transposition.
+            words = word, transposed[::-1]
+            turns = frozenset(w[i:] + w[:i] for w in words for i in range(len(word)))
             totals[turns] += weights[v] * product(coefficient for _, coefficient in chosen)
     return all(vanishes(value, case) for value in totals.values())
 
 
-def _letters(letters: list[Ratio], case: Case) -> dict[Ratio, Ratio]:
-    return dict(zip(letters, _identify(letters, case), strict=True))
+def _operators(operators: list[Ratio], case: Case) -> dict[Ratio, Ratio]:
+    """One name for equal operators, and for their transposes."""
+    operators = [*operators, *map(case.algebra.transposed, operators)]
+    return dict(zip(operators, _identify(operators, case), strict=True))

@@ -1,24 +1,28 @@
 """The elimination in words, step by step, for a reader who wants to check it by hand."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from importlib import import_module
 
 from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.algebra.ratio import Ratio
-from pbverify.rules.expr import Kind, name
+from pbverify.rules.expr import Expr, Kind, name
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.display import Display, Term, add
 from pbverify.symbolic.elimination import LEMMA, Reduction, Singular
-from pbverify.symbolic.formula import Jacobian
-from pbverify.symbolic.linear import Form, Port, System
-from pbverify.symbolic.translation import Translation
+from pbverify.symbolic.jacobian import Jacobian
+from pbverify.symbolic.linear import Auxiliary, Form, System
 
 
 def explanation(rule: Rule) -> list[tuple[str, list[str]]]:
+    return import_module("pbverify.symbolic.analysis").analyse(rule).explanation()
+
+
+def explain(jacobian: Callable[[], Jacobian], formula: Expr | None) -> list[tuple[str, list[str]]]:
     """Headings, each with its lines."""
     sections: list[tuple[str, list[str]]] = []
     try:
         with time_limit():
-            sections.extend(_sections(Jacobian(Translation(rule))))
+            sections.extend(_sections(jacobian(), formula))
     except Singular as singular:
         sections.append((f"So det J = 0, because {singular}.", []))
     except Stalled as stall:
@@ -26,7 +30,7 @@ def explanation(rule: Rule) -> list[tuple[str, list[str]]]:
     return sections
 
 
-def _sections(jacobian: Jacobian) -> Iterator[tuple[str, list[str]]]:
+def _sections(jacobian: Jacobian, formula: Expr | None) -> Iterator[tuple[str, list[str]]]:
     rule, systems = jacobian.translation.rule, jacobian.systems
     display = Display(jacobian.translation)
     held = ", with next(...) held fixed on the right" if rule.implicit else ""
@@ -46,12 +50,13 @@ def _sections(jacobian: Jacobian) -> Iterator[tuple[str, list[str]]]:
             _differentials(display, systems[1]),
         )
         yield from _elimination(display, systems[1], jacobian.reductions[1])
-    yield "Add up.", [display.text(jacobian.formula())]
+    if formula is not None:
+        yield "Add up.", [display.text(formula)]
 
 
 def _differentials(display: Display, system: System) -> list[str]:
     rows = [f"{row.name} = {_form(display, system, row.form)}" for row in system.equations]
-    return [*(_port(display, system, port) for port in system.ports), *rows]
+    return [*(_aux(display, system, aux) for aux in system.auxiliaries), *rows]
 
 
 def _elimination(
@@ -70,7 +75,7 @@ def _elimination(
         + [f"no pivot is left, so take out det {display.text(x)}" for x in reduction.factors],
     )
     if reduction.remaining:
-        yield "What is left is", [_port(display, system, port) for port in reduction.remaining]
+        yield "What is left is", [_aux(display, system, aux) for aux in reduction.remaining]
         lemmas = [pivot for pivot in reduction.pivots if pivot.equation == LEMMA]
         lines = [
             *(f"{', '.join(loop.names)}: a loop, which gives a logdet" for loop in reduction.loops),
@@ -83,11 +88,11 @@ def _elimination(
         yield (f"{heading}, which leaves" if lines else f"{heading}, and none does."), lines
 
 
-def _port(display: Display, system: System, port: Port) -> str:
-    operand = _form(display, system, port.form)
-    if port.letter == system.algebra.ones:
-        return f"{system.names[port.unknown]} = sum({operand})"
-    return f"{system.names[port.unknown]} = {display.text(port.letter)} @ ({operand})"
+def _aux(display: Display, system: System, aux: Auxiliary) -> str:
+    operand = _form(display, system, aux.form)
+    if aux.operator == system.algebra.ones:
+        return f"{system.names[aux.unknown]} = sum({operand})"
+    return f"{system.names[aux.unknown]} = {display.text(aux.operator)} @ ({operand})"
 
 
 def _form(display: Display, system: System, form: Form) -> str:

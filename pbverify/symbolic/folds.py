@@ -147,9 +147,9 @@ class _Line:
         corners = [rest]
         for (case, one), (other_case, other) in combinations(cells, 2):
             facts = [set(c.signs.facts) for c in (case, other_case)]
-            walls = {f for f, _ in facts[0] - facts[1]} & {f for f, _ in facts[1] - facts[0]}
+            boundaries = {f for f, _ in facts[0] - facts[1]} & {f for f, _ in facts[1] - facts[0]}
             with suppress(Undefined):
-                if len(walls) == 1 and (corner := solve(list(walls))):
+                if len(boundaries) == 1 and (corner := solve(list(boundaries))):
                     corners += [corner] if corner not in corners else []
                     middle = [
                         algebra.replace((a + b) / 2, corner)

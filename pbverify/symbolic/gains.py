@@ -20,7 +20,7 @@ from pbverify.algebra.signs import (
     charts,
 )
 from pbverify.rules.expr import smoothness
-from pbverify.symbolic.elimination import Chain
+from pbverify.symbolic.loops import Chain
 
 
 class Unbounded(Stalled):
@@ -30,14 +30,14 @@ class Unbounded(Stalled):
 
 
 class Unpaired(Stalled):
-    def __init__(self, letter: Ratio) -> None:
+    def __init__(self, operator: Ratio) -> None:
         super().__init__("the step's Lipschitz constant needs a bound on a declared matrix")
-        self.letter = letter
+        self.operator = operator
 
 
 def chain_norm(algebra: Algebra, chain: Chain, caps: dict[Ratio, Ratio]) -> Ratio:
     """A bound on the norm of the chain's feedback. `caps` are bounds taken as given."""
-    norms = _letter_norms(algebra, chain, caps)
+    norms = _operator_norms(algebra, chain, caps)
 
     def bound(value: Ratio) -> Ratio:
         value = simplify(algebra, value)
@@ -47,13 +47,13 @@ def chain_norm(algebra: Algebra, chain: Chain, caps: dict[Ratio, Ratio]) -> Rati
         return supremum(algebra, value)
 
     @cache
-    def gain(weight: Ratio, port: int | None) -> Ratio:
-        """A bound on the norm of diag(weight) times the port's output."""
-        if port is None or not weight:
+    def gain(weight: Ratio, aux: int | None) -> Ratio:
+        """A bound on the norm of diag(weight) times the aux's output."""
+        if aux is None or not weight:
             return bound(weight)
-        inputs = [(chain.entries[port], None), *((w, j) for j, w in enumerate(chain.links[port]))]
-        if chain.letters[port] != algebra.ones:
-            return bound(weight) * norms[port] * total(gain(w, j) for w, j in inputs)
+        inputs = [(chain.entries[aux], None), *((w, j) for j, w in enumerate(chain.links[aux]))]
+        if chain.operators[aux] != algebra.ones:
+            return bound(weight) * norms[aux] * total(gain(w, j) for w, j in inputs)
         squares = algebra.sum(weight * weight)  # the norm of outer(a, b) is norm(a)*norm(b)
         return total(
             bound(algebra.root(squares * algebra.sum(w * w), 2)) * gain(Ratio.of(1), j)
@@ -61,16 +61,16 @@ def chain_norm(algebra: Algebra, chain: Chain, caps: dict[Ratio, Ratio]) -> Rati
             if w
         )
 
-    return total(gain(weight, port) for port, weight in enumerate(chain.exits))
+    return total(gain(weight, aux) for aux, weight in enumerate(chain.exits))
 
 
-def _letter_norms(algebra: Algebra, chain: Chain, caps: dict[Ratio, Ratio]) -> list[Ratio]:
-    atoms = [algebra.atoms[letter.variables[0]] for letter in chain.letters]
+def _operator_norms(algebra: Algebra, chain: Chain, caps: dict[Ratio, Ratio]) -> list[Ratio]:
+    atoms = [algebra.atoms[operator.variables[0]] for operator in chain.operators]
     declared = [
-        x for x, atom in zip(chain.letters, atoms, strict=True) if atom.op not in ("hess", "ones")
+        x for x, atom in zip(chain.operators, atoms, strict=True) if atom.op not in ("hess", "ones")
     ]
-    if all(letter in caps for letter in declared):
-        return [caps.get(x, algebra.symbol(smoothness(), POSITIVE)) for x in chain.letters]
+    if all(operator in caps for operator in declared):
+        return [caps.get(x, algebra.symbol(smoothness(), POSITIVE)) for x in chain.operators]
     # With a matrix P, measure lengths by inv(P): there P @ H has the norm L_P. That needs every
     # path to be a product of such pairs and of scalars.
     matrices = {atom.label.value for atom in atoms if atom.op == "matrix"}

@@ -7,10 +7,21 @@ whose denominator really is non-zero wherever the whole expression is defined.
 
 from collections.abc import Callable
 
-from pbverify.algebra.signs import NON_ZERO, POSITIVE, SignSet
-from pbverify.rules.expr import ONE, ZERO, Expr, Kind, node
+from pbverify.algebra.signs import SIGNS_OF, SignSet
+from pbverify.rules.expr import (
+    OF_OBJECTIVE,
+    ONE,
+    TWO,
+    UNKNOWNS,
+    ZERO,
+    Expr,
+    Kind,
+    node,
+    with_args,
+)
+from pbverify.rules.functions import FUNCTIONS
 
-_MIXING = ("grad", "sum", "@", "trace", "logdet")  # each result needs every coordinate
+_MIXING = ("sum", "@", "trace", "logdet", *OF_OBJECTIVE, *UNKNOWNS)  # these read every coordinate
 
 
 class Guards:
@@ -40,10 +51,16 @@ class Guards:
             ]
             return self._where(condition, *sides)
         args = [self.total(arg, needed) for arg in expr.args]
-        position, allowed = _restriction(expr)
-        if needed is not None and allowed and not self._signs_of(args[position]) <= allowed:
-            args[position] = self._where(needed, args[position], ONE)
-        return node(expr.op, *args)
+        position, conditions, harmless = _restriction(expr, args)
+        if needed is not None and not all(map(self._holds, conditions)):
+            args[position] = self._where(needed, args[position], harmless)
+        return with_args(expr, args)
+
+    def _holds(self, comparison: Expr) -> bool:
+        # A root needs a positive argument too, for the sake of its derivative.
+        left, right = comparison.args
+        strict = comparison.op if comparison.op == "!=" else comparison.op[0]
+        return self._signs_of(left if right is ZERO else left - right) <= SIGNS_OF[strict]
 
     def _where(self, condition: Expr, first: Expr, second: Expr) -> Expr:
         made = node("where", condition, first, second)
@@ -51,11 +68,18 @@ class Guards:
         return made
 
 
-def _restriction(expr: Expr) -> tuple[int, SignSet | None]:
-    """Which argument must have which signs for the operation to be defined."""
+def _restriction(expr: Expr, args: list[Expr]) -> tuple[int, list[Expr], Expr]:
+    """Which argument is restricted, by which comparisons, and a value that meets them."""
     if expr.op == "/":
-        return 1, NON_ZERO
-    if expr.op == "^" and expr.args[1].op == "number" and expr.args[1].value.denominator == 1:
-        return 0, None if expr.args[1].value >= 0 else NON_ZERO
-    # A root needs a positive argument too, for the sake of its derivative.
-    return 0, POSITIVE if expr.op in ("sqrt", "log", "^") else None
+        return 1, [node("!=", args[1], ZERO)], ONE
+    if expr.op == "^":
+        is_whole = args[1].op == "number" and args[1].value.denominator == 1
+        is_total = is_whole and args[1].value >= 0
+        return 0, [] if is_total else [node("!=" if is_whole else ">", args[0], ZERO)], ONE
+    if expr.op not in FUNCTIONS:
+        return 0, [], ONE
+    row = FUNCTIONS[expr.op]
+    low, high = row.domain.low, row.domain.high
+    if low and high:
+        return 0, row.requirements(args[0]), (low + high) / TWO
+    return 0, row.requirements(args[0]), low + ONE if low else high - ONE if high else ONE

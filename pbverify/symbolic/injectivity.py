@@ -28,15 +28,20 @@ from pbverify.symbolic.continuity import has_bounded_derivative, is_continuous
 from pbverify.symbolic.display import Display
 from pbverify.symbolic.elimination import Singular
 from pbverify.symbolic.folds import find_fold
-from pbverify.symbolic.formula import Jacobian
 from pbverify.symbolic.gains import varying
 from pbverify.symbolic.inversion import Solved, invert
+from pbverify.symbolic.jacobian import Jacobian
 from pbverify.symbolic.translation import Translation
 
 _NOT_THE_DENSITY = "so log|det J| is not the change of density, and no bound follows from it"
 
 
 def injectivity(rule: Rule) -> Injectivity:
+    return decide_injectivity(Jacobian(Translation(rule)))
+
+
+def decide_injectivity(jacobian: Jacobian) -> Injectivity:
+    rule = jacobian.translation.rule
     try:
         with time_limit():
             if not rule.flow and (singular := _singular(rule)):
@@ -77,8 +82,10 @@ def _folding(rule: Rule) -> Injectivity | None:
 def _with_partial_fold(rule: Rule, found: Injectivity) -> Injectivity:
     """Say so if the step folds for one order of two hyperparameters, as Lion does for b1 < b2."""
     tests = (p for p in nodes(*rule.updates.values()) if p.op not in ("==", "!="))
-    walls = (p for p in tests if p.op in ("sign", "abs", "min", "max", *COMPARISONS))
-    deciding = {*names_in(*(p for p in walls if not is_truth(p.args[0])))} & {*rule.hyperparameters}
+    boundaries = (p for p in tests if p.op in ("sign", "abs", "min", "max", *COMPARISONS))
+    deciding = {*names_in(*(p for p in boundaries if not is_truth(p.args[0])))} & {
+        *rule.hyperparameters
+    }
     bounded = {*names_in(*rule.assumptions)} & {*rule.hyperparameters} - rule.real
     for smaller, larger in (
         permutations(sorted(bounded), 2) if len(bounded) == 2 and deciding else ()

@@ -6,7 +6,6 @@ A claim may use the lemma where the derived formula keeps a rank-one term inside
 from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio
-from pbverify.rules.expr import Expr
 from pbverify.symbolic.linear import Equation, Form, System, combine
 from pbverify.symbolic.translation import Translation
 
@@ -23,7 +22,9 @@ def as_loops(translation: Translation, value: Ratio) -> Ratio:
 
 def _matrix_products(algebra: Algebra, value: Ratio) -> list[int]:
     """The outermost sums and products of `value` that hold a Hessian times a vector."""
-    hessians = algebra.having(algebra.within(value), "hess", "opaque")
+    hessians = algebra.having(
+        algebra.within(value), "hess", "potential_hess", "third", "jac", "combination"
+    )
     return algebra.having(algebra.reaching(value, hessians), "sum", "apply")
 
 
@@ -31,7 +32,6 @@ def _log_as_loop(translation: Translation, inside: Ratio) -> Ratio:
     algebra = translation.algebra
     system = System(algebra)
     source = system.unknown("the lemma's scalar", scalar=True)
-    inverted: list[Expr] = []
 
     def times_source(value: Ratio) -> Form:
         parts = value.affine_in(_matrix_products(algebra, value))
@@ -41,11 +41,8 @@ def _log_as_loop(translation: Translation, inside: Ratio) -> Ratio:
         return combine([*pieces, (parts[1], source)])
 
     def through(*args: Ratio) -> Form:
-        letter, vector = args if len(args) == 2 else (algebra.ones, *args)
-        atom = algebra.atom_of(letter)
-        if atom and atom.op == "opaque":
-            return translation.push(system, atom.label, times_source(vector), inverted)
-        return system.through(letter, times_source(vector))
+        operator, vector = args if len(args) == 2 else (algebra.ones, *args)
+        return system.through(operator, times_source(vector))
 
     system.equations.append(Equation("the lemma", times_source(inside), scalar=True))
-    return translation.log_magnitude(system, inverted)
+    return translation.log_magnitude(system)

@@ -1,34 +1,65 @@
-"""A `Chain` as a matrix expression, nested as the chain rule would write it."""
+"""A loop's matrices as expressions, nested as the chain rule would write them."""
 
 from functools import reduce
 
 from pbverify.algebra.ratio import Ratio
-from pbverify.rules.expr import IDENTITY, Expr, as_vector, node
+from pbverify.rules.expr import IDENTITY, ZERO, Expr, as_vector, node
 from pbverify.symbolic.display import Display, add
-from pbverify.symbolic.elimination import Chain
+from pbverify.symbolic.loops import Chain
 
 _Product = tuple[Ratio, list[Expr]]  # a scalar times a product of matrices
 
 
-def chain_matrix(display: Display, chain: Chain, scale: Ratio) -> Expr:
-    """diag(`scale`) times the chain's matrix."""
+def polynomial_matrix(display: Display, polynomial: Ratio, operator: Ratio) -> Expr:
+    terms = polynomial.collect(operator.variables).items()
+    degrees = {sum(power.terms[0][1].values()): coefficient for power, coefficient in terms}
+    return _total(display, [(degrees[n], [display(operator)] * n) for n in sorted(degrees)])
+
+
+def schur_complements(display: Display, blocks: list[list[Chain]]) -> list[Expr]:
+    """Matrices whose determinants multiply to the block matrix's: A, then D - C @ inv(A) @ B."""
+    one = Ratio.of(1)
+    rows = [
+        [chain_matrix(display, chain, one, identity=i == j) for j, chain in enumerate(row)]
+        for i, row in enumerate(blocks)
+    ]
+    found = []
+    while rows:
+        (pivot, *top), *others = rows
+        found.append(pivot)
+        rows = [
+            [_less(x, left, pivot, above) for x, above in zip(row, top, strict=True)]
+            for left, *row in others
+        ]
+    return found
+
+
+def _less(entry: Expr, left: Expr, pivot: Expr, above: Expr) -> Expr:
+    if ZERO in (left, above):
+        return entry
+    through = left @ node("inv", pivot) @ above
+    return -through if entry is ZERO else entry - through
+
+
+def chain_matrix(display: Display, chain: Chain, scale: Ratio, identity: bool = True) -> Expr:
+    """diag(`scale`) times the chain's matrix, with or without its I."""
     algebra, one = display.algebra, Ratio.of(1)
-    # Each port's output, as a sum. A sum's output waits for the left half of its outer product,
+    # Each aux's output, as a sum. A sum's output waits for the left half of its outer product,
     # and so keeps the right half beside each term.
     outputs: list[list[tuple[Ratio, _Product]]] = []
 
-    def scaled(weight: Ratio, port: int | None) -> list[_Product]:
+    def scaled(weight: Ratio, aux: int | None) -> list[_Product]:
         if not weight:
             return []
         scalar, vector = algebra.split(weight)
-        if port is not None and chain.letters[port] == algebra.ones:
+        if aux is not None and chain.operators[aux] == algebra.ones:
             left = as_vector(display(vector))
             return [
                 (scalar * s, [node("outer", left, as_vector(display(right))), *matrices])
-                for right, (s, matrices) in outputs[port]
+                for right, (s, matrices) in outputs[aux]
             ]
         diagonal = [] if vector == 1 else [node("diag", display.vector(vector))]
-        products = [(one, [])] if port is None else [product for _, product in outputs[port]]
+        products = [(one, [])] if aux is None else [product for _, product in outputs[aux]]
         return [(scalar * s, [*diagonal, *matrices]) for s, matrices in products]
 
     def plus(direct: Ratio, weights: tuple[Ratio, ...]) -> list[_Product]:
@@ -37,16 +68,17 @@ def chain_matrix(display: Display, chain: Chain, scale: Ratio) -> Expr:
         options = ([*plain, *onward], [*plain, *grouped])
         return min(options, key=lambda products: display.length(_total(display, products)))
 
-    for letter, entry, links in zip(chain.letters, chain.entries, chain.links, strict=True):
-        if letter == algebra.ones:
+    for operator, entry, links in zip(chain.operators, chain.entries, chain.links, strict=True):
+        if operator == algebra.ones:
             inputs = [(entry, None), *((link, j) for j, link in enumerate(links))]
             halves = [(algebra.split(weight), j) for weight, j in inputs if weight]
             outputs.append([(v, product) for (s, v), j in halves for product in scaled(s, j)])
+        elif not (inner := plus(entry, links)):
+            outputs.append([])
         else:
-            inner = plus(entry, links)
             scalar, matrices = inner[0] if len(inner) == 1 else (one, [_total(display, inner)])
-            outputs.append([(one, (scalar, [display(letter), *matrices]))])
-    return _total(display, plus(scale, tuple(-scale * out for out in chain.exits)))
+            outputs.append([(one, (scalar, [display(operator), *matrices]))])
+    return _total(display, plus(scale * int(identity), tuple(-scale * out for out in chain.exits)))
 
 
 def _grouped(display: Display, products: list[_Product]) -> list[_Product]:

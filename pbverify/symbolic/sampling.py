@@ -5,9 +5,20 @@ from fractions import Fraction
 from typing import Any
 
 from pbverify.algebra.limits import Undefined
-from pbverify.rules.expr import DIMENSION, Expr, Kind, name, names_in, nodes
+from pbverify.rules.expr import (
+    DIMENSION,
+    OF_OBJECTIVE,
+    UNKNOWNS,
+    Expr,
+    Kind,
+    contains,
+    name,
+    names_in,
+    nodes,
+)
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.balls import Dual, Evaluator, Objective, ball
+from pbverify.symbolic.balls import Dual, Evaluator
+from pbverify.symbolic.polynomials import ball
 
 Values = dict[str, list[Fraction]]
 
@@ -30,9 +41,15 @@ class Sampler:
         values = {
             text: [
                 self._value(text, boldness)
-                for _ in range(dimension if rule.state.get(text) is Kind.VECTOR else 1)
+                for _ in range(dimension if kind_of(rule, text) is Kind.VECTOR else 1)
             ]
-            for text in (*rule.hyperparameters, rule.clock, *rule.state)
+            for text in (
+                *rule.hyperparameters,
+                rule.clock,
+                *rule.state,
+                *rule.vectors,
+                *rule.noises,
+            )
         }
         for repair in range(_MAX_REPAIRS):
             broken = self._broken(values, dimension)
@@ -44,11 +61,12 @@ class Sampler:
 
     def _broken(self, values: Values, dimension: int) -> list[tuple[str, int]]:
         """For each entry at which an assumption fails, one of its names to draw again."""
-        evaluate = Evaluator(dimension, Objective(()), as_leaves(self.rule, values, dimension))
+        evaluate = Evaluator(dimension, {}, as_leaves(self.rule, values, dimension))
         broken = []
         for assumption in self.rule.assumptions:
             names = [text for text in names_in(assumption) if text != "d"]
-            if names and all(text in values for text in names):
+            is_plain = not contains(assumption, *OF_OBJECTIVE, *UNKNOWNS)
+            if names and is_plain and all(text in values for text in names):
                 try:
                     failing = [i for i, x in enumerate(evaluate(assumption).entries) if x.is_zero()]
                 except Undefined:
@@ -57,7 +75,9 @@ class Sampler:
         return broken
 
     def _value(self, text: str, boldness: float) -> Fraction:
-        if text in self.rule.state:
+        if text in self.rule.vectors and self.random.random() < 0.3:  # it may serve as a mask
+            return Fraction(0)
+        if text in (*self.rule.state, *self.rule.vectors, *self.rule.noises):
             return self._entry(boldness)
         if text == "k":
             return Fraction(self._count(boldness))
@@ -94,8 +114,13 @@ class Sampler:
         return abs(constant + self._sign() * offset) or constant
 
 
+def kind_of(rule: Rule, text: str) -> Kind:
+    is_constant = text in (*rule.vectors, *rule.noises)
+    return Kind.VECTOR if is_constant else rule.state.get(text, Kind.SCALAR)
+
+
 def as_leaves(rule: Rule, values: Values, dimension: int) -> dict[Expr, Any]:
     leaves = {DIMENSION: Dual([ball(dimension)])}
     for text, entries in values.items():
-        leaves[name(text, rule.state.get(text, Kind.SCALAR))] = Dual(list(map(ball, entries)))
+        leaves[name(text, kind_of(rule, text))] = Dual(list(map(ball, entries)))
     return leaves

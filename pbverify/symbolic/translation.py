@@ -1,21 +1,28 @@
 """Expressions in the notation to values in the algebra."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Sequence
+from copy import copy
 
 from pbverify.algebra.atoms import JUMPS, KINKS, Algebra
-from pbverify.algebra.limits import Stalled, Undefined
+from pbverify.algebra.limits import Undefined
 from pbverify.algebra.ratio import Ratio, total
 from pbverify.algebra.signs import ANY, NON_NEGATIVE, POSITIVE, SIGNS_OF, Fact
 from pbverify.errors import InputError
-from pbverify.rules.expr import COMPARISONS, Expr, Kind, fold, name, nodes
+from pbverify.rules.expr import Expr, Kind, fold, name, node, nodes
 from pbverify.rules.printing import show, spelled_call
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.elimination import Reduction, log_magnitude, reduce
 from pbverify.symbolic.guards import Guards
 from pbverify.symbolic.linear import Equation, Form, System, combine, with_products_opened
+from pbverify.symbolic.operators import (
+    combination,
+    push_operator,
+    trace,
+    with_inverses_opened,
+    words_of,
+)
 
-_MAX_PATHS = 500
+_SINGLE = ("name", "hess", "potential_hess", "jac")  # the matrices that are one operator
 
 
 class Translation:
@@ -26,9 +33,18 @@ class Translation:
     """
 
     def __init__(
-        self, rule: Rule, assumptions: Sequence[Expr] | None = None, opened: bool = False
+        self,
+        rule: Rule,
+        assumptions: Sequence[Expr] | None = None,
+        opened: bool = False,
+        quadratic: bool = False,
     ) -> None:
-        self.rule, self.algebra, self.opened = rule, Algebra(), opened
+        self.rule, self.opened, self.quadratic = rule, opened, quadratic
+        vectors = [v for v, kind in rule.state.items() if kind is Kind.VECTOR]
+        is_constant = quadratic and vectors
+        self.algebra = Algebra(
+            node("hess", rule.before(rule.weights or vectors[0])) if is_constant else None
+        )
         self._normed = set[Expr]() if opened else _normed(rule)
         self._long: dict[Ratio, Ratio] = {}
         self.values: dict[Expr, Ratio | None] = {}  # None for a matrix
@@ -53,6 +69,15 @@ class Translation:
                     f"the assumption {show(assumption)} cannot hold with the others. A "
                     "hyperparameter is positive unless it is declared 'real'."
                 )
+
+    def copy(self) -> "Translation":
+        """One that agrees with this so far. Nothing that is learned in it comes back."""
+        other = copy(self)
+        other.algebra, other.values = self.algebra.copy(), dict(self.values)
+        other._long = dict(self._long)
+        other._guards = Guards(lambda expr: other.algebra.signs(other(expr)))
+        other._guards.safe = set(self._guards.safe)
+        return other
 
     def __call__(self, expr: Expr) -> Ratio:
         pending, seen = [expr], set[Expr]()
@@ -85,46 +110,70 @@ class Translation:
             return None
         match expr.op:
             case "name" | "next":
-                if expr.value in self.rule.state:
+                if expr.value in self.rule.state or expr.kind is Kind.VECTOR:
                     algebra.changing.update(algebra.symbol(expr).variables)
                 return algebra.symbol(expr)
             case "@":
-                return algebra.apply(self._letter(expr.args[0]), self(expr.args[1]))
+                scalar, operator = self._operator(expr.args[0])
+                return scalar * algebra.apply(operator, self(expr.args[1]))
             case "logdet":
                 return self._logdet(expr.args[0])
             case "trace":
                 system = System(algebra)
                 source = system.unknown("x")
                 return trace(system, self.push(system, expr.args[0], source, None), *source)
-            case "grad":
-                return algebra.atom("grad", self(expr.args[0]))
+            case "objective" | "grad" | "potential" | "potential_grad" | "function":
+                return algebra.atom(expr.op, *map(self, expr.args), label=expr.value)
             case "sum":
                 return algebra.sum(self(expr.args[0]))
-        value = elementwise(algebra, expr, [self(arg) for arg in expr.args])
+        value = algebra.operate(expr, [self(arg) for arg in expr.args])
         if expr in self._normed and _is_long(algebra, value):
             self._long[value] = algebra.atom("same", value)
         return self._long.get(value, value)
 
-    def _letter(self, matrix: Expr) -> Ratio:
-        if matrix.op == "hess":
-            return self.algebra.atom("hess", self(matrix.args[0]))
-        if matrix.op == "inv" and matrix.args[0].op in ("hess", "name"):
-            return self.algebra.inverse(self._letter(matrix.args[0]))
-        # Any other inverse is opaque. It need not be symmetric, so it is no letter of a loop.
-        return self.algebra.atom("matrix" if matrix.op == "name" else "opaque", label=matrix)
+    def _operator(self, matrix: Expr) -> tuple[Ratio, Ratio]:
+        """A scalar and an operator whose product is `matrix`."""
+        algebra, one, args = self.algebra, Ratio.of(1), matrix.args
+        match matrix.op:
+            case "name":
+                return one, algebra.atom("matrix", label=matrix)
+            case "hess":
+                return one, algebra.hessian(self(args[0]))
+            case "third":
+                return algebra.third(*map(self, args))
+            case "jac" | "potential_hess":
+                return one, algebra.atom(matrix.op, *map(self, args), label=matrix.value)
+            case "transpose":
+                scalar, operator = self._operator(args[0])
+                return scalar, algebra.transposed(operator)
+        assert matrix.op == "inv", "the parser leaves no other matrix before a vector"
+        if args[0].op in _SINGLE:
+            return one, algebra.inverse(self._operator(args[0])[1])
+        system = System(algebra)
+        source = system.unknown("x")
+        words = words_of(system, self.push(system, args[0], source, None), *source)
+        return one, algebra.inverse(combination(algebra, words))
 
-    def _logdet(self, matrix: Expr) -> Ratio:
+    def _logdet(self, matrix: Expr | Ratio) -> Ratio:
         system, inverted = System(self.algebra), list[Expr]()
-        image = self.push(system, matrix, system.unknown("x"), inverted)
+        source = system.unknown("x")
+        if isinstance(matrix, Expr):
+            image = self.push(system, matrix, source, inverted)
+        else:
+            image = push_operator(system, matrix, source)
         system.equations.append(Equation("the matrix", image))
-        return self.log_magnitude(system, inverted)
+        return self.log_magnitude(system) - total(map(self._logdet, inverted))
 
     def reduce(self, system: System) -> Reduction:
         return reduce(with_products_opened(system) if self.opened else system)
 
-    def log_magnitude(self, system: System, inverted: list[Expr]) -> Ratio:
-        # Each inverse entered as an equation of its own, whose determinant does not belong.
-        return log_magnitude(self.algebra, self.reduce(system)) - total(map(self._logdet, inverted))
+    def log_magnitude(self, system: System, reduction: Reduction | None = None) -> Ratio:
+        """log|det| of the system, whose `reduction` may be at hand."""
+        system = with_products_opened(system) if self.opened else system
+        system, inverted = with_inverses_opened(system)
+        if inverted or reduction is None:
+            reduction = reduce(system)
+        return log_magnitude(self.algebra, reduction) - total(map(self._logdet, inverted))
 
     def push(
         self,
@@ -134,7 +183,11 @@ class Translation:
         inverted: list[Expr] | None,
         flip: bool = False,
     ) -> Form:
-        """`matrix`, or with `flip` its transpose, times `form`."""
+        """`matrix`, or with `flip` its transpose, times `form`.
+
+        Given a list `inverted`, an inverse enters as an equation of its own and is listed there,
+        since that equation's determinant does not belong.
+        """
 
         def push(inner: Expr, source: Form = form, flip: bool = flip) -> Form:
             return self.push(system, inner, source, inverted, flip)
@@ -159,15 +212,15 @@ class Translation:
             case "*" | "/":
                 inner, scalar = args if args[0].kind is Kind.MATRIX else reversed(args)
                 return combine([(self(scalar) ** (1 if matrix.op == "*" else -1), push(inner))])
-            case "inv" if inverted is None and args[0].op not in ("hess", "name"):
-                raise Stalled("the trace of an inverse is beyond this method")
             case "inv" if inverted is not None:
                 solution = system.unknown("an inverse")
                 residual = combine([(1, push(args[0], solution)), (-1, form)])
                 system.equations.append(Equation("an inverse", residual))
                 inverted.append(args[0])
                 return solution
-        return system.through(self._letter(matrix), form)
+        factor, operator = self._operator(matrix)
+        operator = self.algebra.transposed(operator) if flip else operator
+        return combine([(factor, system.through(operator, form))]) if factor else {}
 
 
 def _normed(rule: Rule) -> set[Expr]:
@@ -179,75 +232,3 @@ def _is_long(algebra: Algebra, value: Ratio) -> bool:
     """As m/sqrt(s) + lam*h is. A value with a branch stays open, for the sake of its cases."""
     has_branch = algebra.having(algebra.within(value), *JUMPS, *KINKS)
     return len(value.terms) > 1 and algebra.is_vector(value.denominator) and not has_branch
-
-
-def elementwise(algebra: Algebra, expr: Expr, args: list[Ratio]) -> Ratio:
-    """The node `expr` applied to the values `args`."""
-    match expr.op, args:
-        case "number", []:
-            return Ratio.of(expr.value)
-        case "fill", [x]:
-            return x
-        case "neg", [x]:
-            return -x
-        case "+" | "-", [a, b]:
-            return a + b if expr.op == "+" else a - b
-        case "*" | "/", [a, b]:
-            return a * b if expr.op == "*" else a / b
-        case "^", [a, b]:
-            return algebra.power(a, b)
-        case "sqrt", [x]:
-            return algebra.root(x, 2)
-        case "exp" | "log" | "tanh" | "abs", [x]:
-            return getattr(algebra, expr.op)(x)
-        case "where", [condition, a, b]:
-            return a + algebra.branch("zero", condition) * (b - a)
-        case op, [a, b] if op in COMPARISONS:
-            if op in ("==", "!="):
-                holds = algebra.branch("zero", a - b)
-            else:
-                holds = algebra.branch("positive", a - b if op in (">", "<=") else b - a)
-            return holds if op in ("==", "<", ">") else 1 - holds
-    assert expr.op in (*JUMPS, *KINKS), expr.op
-    return algebra.branch(expr.op, *args)
-
-
-def trace(system: System, image: Form, source: int) -> Ratio:
-    """The trace of the map from the unknown `source` to `image`: a sum over paths."""
-    algebra, ports = system.algebra, {port.unknown: port for port in system.ports}
-
-    def paths(form: Form) -> Iterator[list[Ratio]]:
-        """Products [diagonal, letter, diagonal, ..., diagonal] that add up to the map."""
-        for unknown, coefficient in form.items():
-            if unknown == source:
-                yield [coefficient]
-            elif unknown in ports:
-                for rest in paths(ports[unknown].form):
-                    yield [coefficient, ports[unknown].letter, *rest]
-
-    words = list(islice(paths(image), _MAX_PATHS + 1))
-    if len(words) > _MAX_PATHS:
-        raise Stalled(f"a trace has more than {_MAX_PATHS} terms")
-    if source in system.scalars:  # the block is 1 x 1
-        return total(_along(algebra, word, Ratio.of(1)) for word in words)
-    return total(_trace_of_word(algebra, word) for word in words)
-
-
-def _along(algebra: Algebra, word: list[Ratio], vector: Ratio) -> Ratio:
-    for position in reversed(range(len(word))):
-        vector = algebra.apply(word[position], vector) if position % 2 else word[position] * vector
-    return vector
-
-
-def _trace_of_word(algebra: Algebra, word: list[Ratio]) -> Ratio:
-    if len(word) == 1:
-        return algebra.sum(word[0])
-    cycle = [word[0] * word[-1], *word[1:-1]]
-    if algebra.ones in cycle:  # trace(A ones B) = sum(B A 1)
-        cut = cycle.index(algebra.ones)
-        return algebra.sum(_along(algebra, cycle[cut + 1 :] + cycle[:cut], Ratio.of(1)))
-    scale = Ratio.of(1)
-    for position in range(0, len(cycle), 2):
-        scalar, cycle[position] = algebra.split(cycle[position])
-        scale *= scalar
-    return scale * algebra.atom("trace", *cycle)

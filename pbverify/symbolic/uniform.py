@@ -10,20 +10,22 @@ from typing import Any
 
 from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Undefined
-from pbverify.algebra.ratio import Ratio
-from pbverify.algebra.signs import NON_ZERO, POSITIVE, SignSet
+from pbverify.algebra.ratio import Ratio, total
+from pbverify.algebra.signs import NON_ZERO, POSITIVE, SIGNS_OF, SignSet
 from pbverify.rules.domain import is_whole
-from pbverify.rules.expr import COMPARISONS, DIMENSION, Expr, Kind, fold, names_in
-from pbverify.symbolic.translation import elementwise
+from pbverify.rules.expr import COMPARISONS, DIMENSION, Expr, Kind, fold, name, names_in
+from pbverify.rules.functions import FUNCTIONS
 
 _Eigenvalues = tuple[Ratio, Ratio]
+_X = name("the argument")
 
 
 @dataclass(frozen=True)
 class UniformPoint:
     algebra: Algebra
     leaves: Mapping[Expr, Ratio]  # a declared matrix is this multiple of I
-    curvature: Ratio  # grad(x) = curvature*x + slope
+    # grad(x) = curvature*x + slope. So is a potential's gradient, and a function of a sum x.
+    curvature: Ratio
     slope: Ratio
     # Whether to insist that each operation is shown to be defined, and continuous, nearby.
     strict: bool = True
@@ -58,8 +60,10 @@ class UniformPoint:
         match expr.op, args:
             case "name" | "next", _:
                 return self.leaves[expr]
-            case "grad", [x]:
-                return self.curvature * x + self.slope
+            case "grad" | "potential_grad" | "function", _:
+                return self.curvature * total(args) + self.slope
+            case "objective" | "potential", [x]:
+                return d * (self.curvature * x / 2 + self.slope) * x
             case "sum", [x]:
                 return d * x
             case "@", [(along, _), x]:
@@ -71,16 +75,24 @@ class UniformPoint:
                 return algebra.log(along) + (d - 1) * algebra.log(across)
             case "/", [_, x]:
                 self._require(x, NON_ZERO)
-            case "log" | "sqrt", [x]:
-                self._require(x, POSITIVE)
             case "^", [x, _] if not is_whole(expr.args[1]):
                 self._require(x, POSITIVE)
             case "^", [x, exponent] if not algebra.signs.is_non_negative(exponent):
                 self._require(x, NON_ZERO)
-            case op, [x, *rest] if op in COMPARISONS or op == "sign":
-                if set(names_in(expr)) - {"d", "k"}:  # at a jump, nearby points may be undefined
-                    self._require(x - rest[0] if rest else x, NON_ZERO)
-        return elementwise(algebra, expr, args)
+            case op, [x, y] if op in COMPARISONS:
+                self._require_no_jump(expr, x - y)
+            case op, [x] if op in FUNCTIONS:
+                row = FUNCTIONS[op]
+                for needed in row.requirements(_X):
+                    gap = fold(needed.args[0] - needed.args[1], algebra.operate, {_X: x})
+                    self._require(gap, SIGNS_OF[needed.op] & NON_ZERO)
+                if row.switch and row.smoothness == "jump":
+                    self._require_no_jump(expr, algebra.evaluate(row.switch, x))
+        return algebra.operate(expr, args)
+
+    def _require_no_jump(self, expr: Expr, switch: Ratio) -> None:
+        if set(names_in(expr)) - {"d", "k"}:  # at a jump, nearby points may be undefined
+            self._require(switch, NON_ZERO)
 
     def _matrix(self, expr: Expr, args: list[Any]) -> _Eigenvalues:
         match expr.op, args:
@@ -88,8 +100,10 @@ class UniformPoint:
                 return self.leaves[expr], self.leaves[expr]
             case "I", _:
                 return Ratio.of(1), Ratio.of(1)
-            case "hess", _:
+            case "hess" | "potential_hess" | "jac", _:
                 return self.curvature, self.curvature
+            case "third", _:
+                return Ratio.of(0), Ratio.of(0)
             case "diag", [x]:
                 return x, x
             case "outer", [a, b]:
@@ -103,7 +117,5 @@ class UniformPoint:
                 self._require(x, NON_ZERO)
         pairs = [arg if isinstance(arg, tuple) else (arg, arg) for arg in args]
         scalar = Expr("*" if expr.op == "@" else expr.op, (), Kind.SCALAR)
-        along, across = (
-            elementwise(self.algebra, scalar, list(x)) for x in zip(*pairs, strict=True)
-        )
+        along, across = (self.algebra.operate(scalar, list(x)) for x in zip(*pairs, strict=True))
         return along, across

@@ -55,6 +55,8 @@ def _points(rule: Rule, claim: Expr) -> Iterator[UniformPoint]:
             leaves[name(text, Kind.MATRIX)] = Ratio.of(Fraction(generator.randint(1, 9), 7))
         for text, kind in rule.state.items():
             leaves[rule.before(text)] = values[text][0] * (length if kind is Kind.VECTOR else one)
+        for text in (*rule.vectors, *rule.noises):
+            leaves[name(text, Kind.VECTOR)] = values[text][0] * length
         curvature = Fraction(generator.randint(-5, 9) or 1, 11) * generator.choice(shrinkings)
         yield UniformPoint(
             algebra, leaves, curvature, length * Fraction(generator.randint(-9, 9), 13)

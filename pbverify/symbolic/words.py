@@ -1,12 +1,12 @@
-"""When a weighted sum of log det(I - letters K) is zero for all symmetric letters.
+"""When a weighted sum of log det(I - diag(operators) K) is zero, whatever the operators are.
 
-Its power series is a sum, over words w in the letters and diagonals, of f(w) trace(w), where f(w)
-is a weighted trace of a product of small scalar matrices. A trace does not change when its word
-is reversed, so the sum is zero if f(w) + f(reversed w) is zero for every word. Those products
+Its power series is a sum of f(w) trace(w), over *words* w: products of operators and diagonals.
+Here f(w) is a weighted trace of a product of small scalar matrices. A trace does not change under
+transposition, so the sum is zero if f(w) + f(transposed w) is zero for every word. Those products
 span a space of finite dimension, and so finitely many words decide it. This one test covers
 Sylvester's identity, transposes, similarities and products split into factors.
 
-The series converges only for small letters. That is enough: logarithms of distinct irreducible
+The series converges only for small operators. That is enough: logarithms of distinct irreducible
 polynomials are linearly independent, so the identity between log|det|s then holds everywhere.
 """
 
@@ -22,23 +22,24 @@ _Matrix = dict[tuple[int, int], Ratio]  # sparse, and block diagonal
 @dataclass(frozen=True)
 class Block:
     weight: Ratio
-    letters: list[Ratio]
+    operators: list[Ratio]
+    transposes: list[Ratio]
     gains: list[dict[Hashable, Ratio]]  # K by rows, each entry in coordinates
 
 
 def cycle_sums(blocks: list[Block]) -> Iterator[Ratio]:
-    """f(w) + f(reversed w), for words w whose products span those of all words."""
-    steps: dict[Hashable, _Matrix] = defaultdict(dict)  # a letter, then a diagonal
+    """f(w) + f(transposed w), for words w whose products span those of all words."""
+    steps: dict[Hashable, _Matrix] = defaultdict(dict)  # an operator, then a diagonal
     weights: list[Ratio] = []
     for block in blocks:
-        size = len(block.letters)
-        for transposed in (False, True):
+        size = len(block.operators)
+        for transposed, operators in enumerate((block.operators, block.transposes)):
             start = len(weights)
             weights += [block.weight] * size
             for position, gain in enumerate(block.gains):
                 i, j = divmod(position, size)[:: -1 if transposed else 1]
                 for basis, coefficient in gain.items():
-                    steps[block.letters[i], basis][start + i, start + j] = coefficient
+                    steps[operators[i], basis][start + i, start + j] = coefficient
 
     spanning: dict[tuple[int, int], _Matrix] = {}  # each under the entry that it alone leads with
     waiting = list(steps.values())
