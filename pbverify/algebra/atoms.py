@@ -22,6 +22,7 @@ from pbverify.algebra.signs import (
     NON_NEGATIVE,
     NON_POSITIVE,
     POSITIVE,
+    SIGNS_OF,
     Fact,
     Signs,
     SignSet,
@@ -255,6 +256,13 @@ class Algebra:
     def evaluate(self, formula: Rewrite, x: Ratio) -> Ratio:
         """A formula of the table, such as a derivative, at `x`."""
         return fold(formula(_ARGUMENT), self.operate, {_ARGUMENT: x})
+
+    def requirements(self, function: str, x: Ratio) -> list[Fact]:
+        """What it takes for a function of the table to be defined at `x`."""
+        return [
+            (fold(c.args[0] - c.args[1], self.operate, {_ARGUMENT: x}), SIGNS_OF[c.op])
+            for c in FUNCTIONS[function].requirements(_ARGUMENT)
+        ]
 
     def power(self, base: Ratio, exponent: Ratio) -> Ratio:
         fraction = exponent.constant

@@ -104,7 +104,7 @@ def _from_table(value: Ratio, row: Function, inner: SignSet, evaluate: Evaluate)
 
 
 def exact_value(function: str, x: Fraction) -> Fraction | None:
-    """The value of a function of the table, where Arb finds it with no error: cos(0), floor(7/2)."""
+    """A function of the table, where Arb finds its value with no error: cos(0), floor(7/2)."""
     with working_precision(80):
         ball = FUNCTIONS[function].evaluate("arb", arb(fmpq(x.numerator, x.denominator)))
         is_plain = ball.is_finite() and ball.is_exact() and abs(ball) < 2**80

@@ -12,7 +12,7 @@ from pbverify.symbolic.assumptions import needed, stated
 from pbverify.symbolic.claims import Judgement, judge_claim
 from pbverify.symbolic.explanation import explain
 from pbverify.symbolic.formula import write_formula
-from pbverify.symbolic.injectivity import decide_injectivity
+from pbverify.symbolic.injectivity import decide_injectivity, unknown
 from pbverify.symbolic.jacobian import Jacobian
 from pbverify.symbolic.jumps import may_jump
 from pbverify.symbolic.proof import prove_equal
@@ -80,7 +80,7 @@ class Analysis:
             with time_limit():
                 jacobian = self._jacobian
         except Stalled as stall:
-            return Injectivity("unknown", f"Injectivity was not established: {stall}.")
+            return unknown(stall)
         return decide_injectivity(jacobian)
 
     @cached_property

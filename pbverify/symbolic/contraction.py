@@ -2,7 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from fractions import Fraction
+
+from flint import fmpq, fmpq_poly
 
 from pbverify.algebra.atoms import JUMPS, KINKS, Algebra, switch_of
 from pbverify.algebra.cases import Case, is_thin
@@ -10,29 +12,23 @@ from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio, factorise, product
 from pbverify.algebra.relations import simplify
 from pbverify.algebra.signs import NEGATIVE, POSITIVE
-from pbverify.rules.expr import Expr, name
+from pbverify.rules.expr import name
 from pbverify.symbolic.continuity import is_continuous, is_defined, is_smooth
 from pbverify.symbolic.differentials import differentiate
-from pbverify.symbolic.elimination import reduce
+from pbverify.symbolic.elimination import Loop, reduce
 from pbverify.symbolic.gains import (
     Unbounded,
+    Uniqueness,
     Unpaired,
     chain_norm,
+    is_declared,
     is_never_below_one,
+    new_bound,
     supremum,
     varying,
 )
 from pbverify.symbolic.linear import Equation, System
-from pbverify.symbolic.loops import Chain, chains
-
-
-@dataclass(frozen=True)
-class Uniqueness:
-    """The solution is unique if each gain is below one and each pivot is not zero."""
-
-    gains: tuple[Ratio, ...] = ()
-    pivots: tuple[Ratio, ...] = ()
-    capped: tuple[tuple[Ratio, Ratio], ...] = ()  # only where a value's norm is within its cap
+from pbverify.symbolic.loops import Chain, as_polynomial, chains
 
 
 def uniqueness(algebra: Algebra, equations: list[Ratio], unknowns: list[int]) -> Uniqueness:
@@ -50,6 +46,11 @@ def uniqueness(algebra: Algebra, equations: list[Ratio], unknowns: list[int]) ->
     seeds = {v: system.unknown("x", scalar) for v, scalar in zip(unknowns, kinds, strict=True)}
     for equation, form in zip(equations, differentiate(system, equations, seeds), strict=True):
         system.equations.append(Equation("", form, not algebra.is_vector(equation)))
+    for operator in (aux.operator for aux in system.auxiliaries):
+        if not is_declared(algebra, operator) and not algebra.having(
+            operator.variables, "hess", "ones"
+        ):
+            raise Stalled("no bound is known on a matrix in the step's Jacobian")
     weights = [w for form in system.forms for w in form.values()]
     if not any(algebra.reaching(weight, moving) for weight in weights):
         with suppress(Stalled):
@@ -76,11 +77,47 @@ def _small_gain(system: System) -> Uniqueness:
     non-singular if no loop can return a signal at full size.
     """
     algebra, reduction = system.algebra, reduce(system)
-    options = [list(chains(algebra, loop))[:1] for loop in reduction.loops]
-    if reduction.factors or not all(options):
+    linear = [loop for loop in reduction.loops if _is_constant(algebra, loop)]
+    others = [loop for loop in reduction.loops if loop not in linear]
+    options = [list(chains(algebra, loop))[:1] for loop in others]
+    if not all(is_declared(algebra, x) for x in reduction.factors) or not all(options):
         raise Stalled("the Hessian is not a small part of what is left")
-    gains = tuple(chain_norm(algebra, chain, {}) for (chain,) in options)
-    return Uniqueness(gains, tuple(reduction.scale(algebra, scalar) for scalar in (False, True)))
+    return Uniqueness(
+        tuple(chain_norm(algebra, chain, {}) for (chain,) in options),
+        tuple(reduction.scale(algebra, scalar) for scalar in (False, True)),
+        if_regular=not all(_is_regular(algebra, loop) for loop in linear),
+    )
+
+
+def _is_constant(algebra: Algebra, loop: Loop) -> bool:
+    is_fixed = all(x == algebra.ones or is_declared(algebra, x) for x in loop.operators)
+    return is_fixed and not any(varying(algebra, gain) for row in loop.gains for gain in row)
+
+
+def _is_regular(algebra: Algebra, loop: Loop) -> bool:
+    """Whether its determinant is det p(P) for a p with no positive root. P's eigenvalues are."""
+    if (found := as_polynomial(algebra, loop)) is None:
+        return False
+    eigenvalue = algebra.symbol(name("an eigenvalue"), POSITIVE)
+    factors = factorise(found[1].substitute({found[0].variables[0]: eigenvalue}))[1]
+    return all(algebra.signs.is_non_zero(f) or _has_no_root(algebra, f) for f, _ in factors)
+
+
+def _has_no_root(algebra: Algebra, factor: Ratio) -> bool:
+    """For a polynomial in one product of positive variables, such as 1 - t + t^2 in t = eta^2*x."""
+    if not all(algebra.signs.is_positive(Ratio.variable(v)) for v in factor.variables):
+        return False
+    degrees = [sum(powers.values()) for _, powers in factor.terms]
+    shapes = {
+        frozenset((v, Fraction(n, degree)) for v, n in powers.items())
+        for (_, powers), degree in zip(factor.terms, degrees, strict=True)
+        if degree
+    }
+    coefficients = {
+        n: fmpq(*c.as_integer_ratio()) for n, (c, _) in zip(degrees, factor.terms, strict=True)
+    }
+    roots = fmpq_poly([coefficients.get(n, 0) for n in range(max(degrees) + 1)]).complex_roots()
+    return len(shapes) == 1 and all(z.imag != 0 or z.real < 0 for z, _ in roots)
 
 
 def _keeps_its_sign(algebra: Algebra, slope: Ratio, moving: frozenset[int]) -> bool:
@@ -142,13 +179,13 @@ def _near_identity(
         value = product(f**n for f, n in factorise(error.value)[1] if varying(algebra, f))
         is_box = value.lone_variable in moving or not algebra.reaching(value, moving)
         ceiling = value if is_box else supremum(algebra, value, moving)
-        cap = algebra.symbol(_fresh_name(algebra), POSITIVE)
+        cap = new_bound(algebra)[1]
         gain = drift + chain_norm(algebra, chain, {value: cap})
-        return Uniqueness((gain,), (scale,), ((ceiling, cap),))
+        return Uniqueness((gain,), (scale,), capped=((ceiling, cap),))
     except Unpaired as error:
-        cap = algebra.symbol(_fresh_name(algebra), POSITIVE)
+        cap = new_bound(algebra)[1]
         gain = drift + chain_norm(algebra, chain, {error.operator: cap})
-        return Uniqueness((gain,), (scale,), ((error.operator, cap),))
+        return Uniqueness((gain,), (scale,), capped=((error.operator, cap),))
 
 
 def _is_radial(system: System, direct: Ratio, moving: frozenset[int]) -> bool:
@@ -167,8 +204,3 @@ def _is_radial(system: System, direct: Ratio, moving: frozenset[int]) -> bool:
     return one_sign and all(
         is_defined(algebra, value, moving, algebra.signs) for value in eigenvalues
     )
-
-
-def _fresh_name(algebra: Algebra) -> Expr:
-    taken = {atom.label.value for atom in algebra.atoms if atom.op == "symbol"}
-    return name(next(text for n in range(len(taken) + 1) if (text := f"R{n or ''}") not in taken))

@@ -44,9 +44,7 @@ class Reduction:
     pivots: list[Pivot] = field(default_factory=list)
     factors: list[Ratio] = field(default_factory=list)  # operators
     loops: list[Loop] = field(default_factory=list)
-    remaining: list[Auxiliary] = field(
-        default_factory=list
-    )  # the auxiliaries, once the state is gone
+    remaining: list[Auxiliary] = field(default_factory=list)  # once the state is gone
 
     def scale(self, algebra: Algebra, scalar: bool) -> Ratio:
         return simplify(algebra, product(p.value for p in self.pivots if p.scalar == scalar))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from itertools import chain, combinations, islice
 
-from pbverify.algebra.atoms import JUMPS, KINKS, Algebra, switch_of
+from pbverify.algebra.atoms import JUMPS, KINKS, STAIRS, Algebra, switch_of
 from pbverify.algebra.cases import Case
 from pbverify.algebra.limits import Stalled, Undefined
 from pbverify.algebra.ratio import Ratio, factorise
@@ -35,10 +35,12 @@ class Fold:
     second: str
     image: str
     step_size: str | None
+    dimension: int
 
 
 def find_fold(rule: Rule) -> Fold | None:
-    if rule.implicit:
+    # A fold for functions or masks of our choosing would say nothing of the user's.
+    if rule.implicit or rule.functions or rule.potentials or (rule.origin and rule.origin.bindings):
         return None
     for step_size in _step_sizes(rule):
         with suppress(Stalled):
@@ -60,13 +62,16 @@ def _step_sizes(rule: Rule) -> list[str | None]:
 class _Line:
     def __init__(self, rule: Rule, step_size: str | None) -> None:
         self.rule, self.step_size = rule, step_size
-        varying = {*rule.state, step_size, "d"}
+        varying = {*rule.state, *rule.vectors, *rule.noises, step_size, "d"}
         self.checked = [a for a in rule.assumptions if varying & {*names_in(a)}]
         self.translation = Translation(rule, [a for a in rule.assumptions if a not in self.checked])
         self.algebra = algebra = self.translation.algebra
         self.unknowns = list(self.translation.state.values())
         self.constants = {name(h): self.translation(name(h)) for h in (*rule.hyperparameters, "k")}
-        self.constants[DIMENSION] = Ratio.of(1)
+        self.dimension = (rule.origin and rule.origin.dimension) or 1
+        self.constants[DIMENSION] = Ratio.of(self.dimension)
+        for vector in (name(text, Kind.VECTOR) for text in (*rule.vectors, *rule.noises)):
+            self.constants[vector] = algebra.symbol(name(vector.value))
         for matrix in rule.matrices:
             self.constants[name(matrix, Kind.MATRIX)] = algebra.symbol(name(matrix), POSITIVE)
         for needed in requirements(*rule.updates.values()):  # or else there is no step at all
@@ -108,7 +113,7 @@ class _Line:
                     if any(self.algebra.signs.is_non_zero(state[i] - other[i]) for i in state):
                         order = [self.translation.state[v] for v in self.rule.state]
                         first, second = (self.text([s[i] for i in order]) for s in (other, state))
-                        return Fold(first, second, self.text(image), self.step_size)
+                        return Fold(first, second, self.text(image), self.step_size, self.dimension)
                 seen.setdefault(image, []).append(state)
         return None
 
@@ -216,4 +221,4 @@ class _SignsNearZero(Signs):
             for v in self.algebra.within(factor)
             if self.small in self.algebra.within(Ratio.variable(v))
         )
-        return not self.algebra.having(inner, *JUMPS, "power")
+        return not self.algebra.having(inner, *JUMPS, *STAIRS, "power")

@@ -1,10 +1,13 @@
-"""Upper bounds on a chain's norm, in the hyperparameters and the smoothness constant L."""
+"""Upper bounds on norms, in the hyperparameters and the smoothness constant L.
+
+A *gain* bounds how much of a change in an unknown can come back to it through the step.
+"""
 
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 
-from pbverify.algebra.atoms import OF_WHOLE_VECTORS, Algebra
+from pbverify.algebra.atoms import OF_WHOLE_VECTORS, OPERATORS, Algebra
 from pbverify.algebra.cases import Case
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio, factorise, product, total
@@ -19,8 +22,42 @@ from pbverify.algebra.signs import (
     Chart,
     charts,
 )
-from pbverify.rules.expr import smoothness
+from pbverify.rules.expr import Expr, name, smoothness
 from pbverify.symbolic.loops import Chain
+
+_READING = (*OF_WHOLE_VECTORS, *OPERATORS, "objective", "potential")
+
+
+@dataclass(frozen=True)
+class Limit:
+    """A condition that a run cannot test, as words with a {} for each part."""
+
+    words: str
+    parts: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True)
+class Uniqueness:
+    """A solution is unique if each gain is below one, no pivot is zero, and the rest holds."""
+
+    gains: tuple[Ratio, ...] = ()
+    pivots: tuple[Ratio, ...] = ()
+    limits: tuple[Limit, ...] = ()
+    capped: tuple[tuple[Ratio, Ratio], ...] = ()  # values, each with a bound on its norm
+    if_regular: bool = False  # the equations are linear, and their determinant may be zero
+
+
+def new_bound(algebra: Algebra) -> tuple[Expr, Ratio]:
+    """A positive constant with a name of its own, for a condition to state."""
+    taken = {atom.label.value for atom in algebra.atoms if atom.op == "symbol"}
+    label = name(next(text for n in range(len(taken) + 1) if (text := f"R{n or ''}") not in taken))
+    return label, algebra.symbol(label, POSITIVE)
+
+
+def is_declared(algebra: Algebra, operator: Ratio) -> bool:
+    """Whether it is a declared matrix or its inverse, and so is constant and positive definite."""
+    atom = algebra.atoms[operator.variables[0]]
+    return is_declared(algebra, atom.args[0]) if atom.op == "inverse" else atom.op == "matrix"
 
 
 class Unbounded(Stalled):
@@ -101,9 +138,7 @@ def is_never_below_one(algebra: Algebra, gain: Ratio) -> bool:
 def varying(algebra: Algebra, value: Ratio) -> list[int]:
     """The outermost atoms of `value` that depend on the state or the objective."""
     sources = [
-        v
-        for v in algebra.within(value)
-        if algebra.atoms[v].op in OF_WHOLE_VECTORS or v in algebra.changing
+        v for v in algebra.within(value) if algebra.atoms[v].op in _READING or v in algebra.changing
     ]
     return algebra.reaching(value, sources)
 
@@ -139,7 +174,11 @@ def supremum(algebra: Algebra, value: Ratio, moving: frozenset[int] | None = Non
             squares = bounds_in(case, lowered(algebra, part * part))
             found = None if squares is None else [split_root(algebra, x, 2) for x in squares]
         if found is None:
-            raise Unbounded(value)
+            # Without cases, abs(x)^p keeps its sign.
+            if (whole := bounds_in(Case(algebra, algebra.signs), rest)) is None:
+                raise Unbounded(value)
+            bounds = whole
+            break
         bounds += found
     largest = reduce(lambda a, b: algebra.branch("max", a, b), bounds, Ratio.of(0))
     return simplify(algebra, algebra.abs(value / rest) * largest)

@@ -2,38 +2,31 @@
 
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import permutations
 
-from pbverify.algebra.atoms import Algebra
-from pbverify.algebra.cases import Case
 from pbverify.algebra.limits import Stalled, time_limit
-from pbverify.algebra.ratio import Ratio, factorise
 from pbverify.errors import InputError
 from pbverify.rules.analysis import Injectivity
-from pbverify.rules.domain import is_truth
-from pbverify.rules.expr import (
-    COMPARISONS,
-    Expr,
-    Kind,
-    as_vector,
-    name,
-    names_in,
-    node,
-    nodes,
-    substitute,
-)
+from pbverify.rules.domain import switches
+from pbverify.rules.expr import Expr, name, names_in, node, substitute
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.continuity import has_bounded_derivative, is_continuous
-from pbverify.symbolic.display import Display
 from pbverify.symbolic.elimination import Singular
+from pbverify.symbolic.flows import of_flow
 from pbverify.symbolic.folds import find_fold
 from pbverify.symbolic.gains import varying
-from pbverify.symbolic.inversion import Solved, invert
 from pbverify.symbolic.jacobian import Jacobian
+from pbverify.symbolic.jumps import may_jump
+from pbverify.symbolic.stages import split
 from pbverify.symbolic.translation import Translation
-
-_NOT_THE_DENSITY = "so log|det J| is not the change of density, and no bound follows from it"
+from pbverify.symbolic.undoing import (
+    shears,
+    stage_by_stage,
+    unsigned_factors,
+    verdict,
+    whole_step,
+)
 
 
 def injectivity(rule: Rule) -> Injectivity:
@@ -42,23 +35,37 @@ def injectivity(rule: Rule) -> Injectivity:
 
 def decide_injectivity(jacobian: Jacobian) -> Injectivity:
     rule = jacobian.translation.rule
-    try:
-        with time_limit():
-            if not rule.flow and (singular := _singular(rule)):
-                return singular
-            translation = Translation(rule, _box_assumptions(rule), opened=True)
-            found = _of_flow(translation) if rule.flow else _of_step(translation)
-    except Stalled as stall:
-        found = Injectivity("unknown", f"Injectivity was not established: {stall}.")
-    if not rule.flow and (found.verdict == "unknown" or found.proviso):
+    if rule.flow:
+        try:
+            with time_limit():
+                return of_flow(_on_a_box(rule))
+        except Stalled as stall:
+            return unknown(stall)
+    found = _of_shears(rule) or _singular(jacobian) or _undone(jacobian)
+    if found.verdict == "unknown" or (found.verdict == "conditional" and found.proviso):
         with suppress(Stalled), time_limit():
             return _folding(rule) or _with_partial_fold(rule, found)
     return found
 
 
-def _singular(rule: Rule) -> Injectivity | None:
+def unknown(stall: Stalled) -> Injectivity:
+    return Injectivity("unknown", f"Injectivity was not established: {stall}.")
+
+
+def _of_shears(rule: Rule) -> Injectivity | None:
+    """For a chain of shears, det J is the product of their slopes."""
+    with suppress(Stalled), time_limit():
+        translation, (stages, meanings) = _on_a_box(rule), split(rule)
+        translation.algebra.changing.update(translation(x).variables[0] for x in meanings)
+        if moves := shears(translation, stages):
+            return verdict(translation, moves, meanings, lambda _: True)
+    return None
+
+
+def _singular(jacobian: Jacobian) -> Injectivity | None:
     try:
-        _ = Jacobian(Translation(rule)).reductions
+        with time_limit():
+            _ = jacobian.reductions
     except Singular as singular:
         return Injectivity("never", f"det J = 0, because {singular}. The state loses its density.")
     except Stalled:
@@ -66,39 +73,85 @@ def _singular(rule: Rule) -> Injectivity | None:
     return None
 
 
+def _undone(jacobian: Jacobian) -> Injectivity:
+    """The better of two attempts: on the whole step, and on its stages."""
+    rule, makes_singular = jacobian.translation.rule, partial(_makes_singular, jacobian)
+    try:
+        with time_limit(share=0.5):
+            translation = _on_a_box(rule)
+            found = verdict(translation, whole_step(translation), {}, makes_singular)
+    except Stalled as stall:
+        found = unknown(stall)
+    stages, meanings = split(rule)
+    if found.verdict == "unknown" or (found.verdict == "conditional" and len(stages) > 1):
+        with suppress(Stalled), time_limit():
+            translation = _on_a_box(rule)
+            moves = stage_by_stage(translation, stages, meanings)
+            return min(found, verdict(translation, moves, meanings, makes_singular), key=_rank)
+    return found
+
+
+def _rank(found: Injectivity) -> tuple[int, bool]:
+    return ("always", "conditional", "unknown").index(found.verdict), bool(found.proviso)
+
+
+def _makes_singular(jacobian: Jacobian, value: Expr) -> bool:
+    """Whether det J is zero at every state if `value` is."""
+    with suppress(Stalled):
+        reduction, translation = jacobian.reductions[0], jacobian.translation.copy()
+        algebra = translation.algebra
+        gains = [gain for loop in reduction.loops for row in loop.gains for gain in row]
+        scales = [reduction.scale(algebra, scalar) for scalar in (False, True)]
+        poles = {f for x in (*gains, *scales) for f in unsigned_factors(algebra, x.denominator)}
+        zeros = {f for scale in scales for f in unsigned_factors(algebra, scale)} - poles
+        return zeros.issuperset(unsigned_factors(algebra, translation(value)))
+    return False
+
+
 def _folding(rule: Rule) -> Injectivity | None:
     if (fold := find_fold(rule)) is None:
         return None
     state = ", ".join(rule.state)
     when = f" and every small enough {fold.step_size}" if fold.step_size else ""
+    where = "the objective x^2/2" if fold.dimension == 1 else "equal entries, dot(x, x)/2"
+    consequence = (
+        ", and no bound follows from it."
+        if may_jump(rule)
+        else " everywhere. A run can still be checked: certify undoes each of its steps, and "
+        "gives a bound if none fails."
+    )
     return Injectivity(
         "never",
-        f"With d = 1, the objective x^2/2{when}, the states "
+        f"With d = {fold.dimension}, {where}{when}, the states "
         f"{state if len(rule.state) == 1 else f'({state})'} = {fold.first} and {fold.second} both "
-        f"go to {fold.image}. The step folds, {_NOT_THE_DENSITY}.",
+        f"go to {fold.image}. The step folds, so log|det J| is not the change of density"
+        + consequence,
     )
 
 
 def _with_partial_fold(rule: Rule, found: Injectivity) -> Injectivity:
-    """Say so if the step folds for one order of two hyperparameters, as Lion does for b1 < b2."""
-    tests = (p for p in nodes(*rule.updates.values()) if p.op not in ("==", "!="))
-    boundaries = (p for p in tests if p.op in ("sign", "abs", "min", "max", *COMPARISONS))
-    deciding = {*names_in(*(p for p in boundaries if not is_truth(p.args[0])))} & {
-        *rule.hyperparameters
-    }
+    """Say so if it turns on two hyperparameters: Lion folds for b1 < b2, and not if b1 == b2."""
+    deciding = {*names_in(*switches(*rule.updates.values()))} & {*rule.hyperparameters}
     bounded = {*names_in(*rule.assumptions)} & {*rule.hyperparameters} - rule.real
-    for smaller, larger in (
-        permutations(sorted(bounded), 2) if len(bounded) == 2 and deciding else ()
-    ):
-        order = node("<", name(smaller), name(larger))
+    pairs = permutations(map(name, sorted(bounded)), 2) if len(bounded) == 2 and deciding else ()
+    for smaller, larger in pairs:
+        order = node("<", smaller, larger)
         with suppress(InputError):
             if fold := _folding(replace(rule, assumptions=(*rule.assumptions, order))):
+                updates = {v: substitute(e, {larger: smaller}) for v, e in rule.updates.items()}
+                if equal := _of_shears(replace(rule, updates=updates)):
+                    tie = node("==", smaller, larger)
+                    reason = f"If {show(tie)}, the step can be undone one variable at a time."
+                    conditions = (tie, *equal.conditions)
+                    found = replace(
+                        equal, verdict="conditional", reason=reason, conditions=conditions, undo=()
+                    )
                 return replace(found, reason=f"{found.reason} Suppose {show(order)}. {fold.reason}")
     return found
 
 
-def _box_assumptions(rule: Rule) -> list[Expr]:
-    """The assumptions that bound one coordinate at a time. The arguments below need a box.
+def _on_a_box(rule: Rule) -> Translation:
+    """With only the assumptions that bound one coordinate at a time, as the arguments need.
 
     Leaving the others out proves injectivity on a larger set, which is enough.
     """
@@ -110,155 +163,4 @@ def _box_assumptions(rule: Rule) -> list[Expr]:
         is_bound = len(moving) == 1 and moving[0] in algebra.changing and assumption.op != "!="
         if not moving or (is_bound and value.line_in(moving[0])):
             kept.append(assumption)
-    return kept
-
-
-def _of_flow(translation: Translation) -> Injectivity:
-    algebra, moving = translation.algebra, frozenset(translation.state.values())
-    case = Case(algebra, algebra.signs, moving=moving)
-    system = Jacobian(translation).systems[0]
-    if not all(
-        is_continuous(translation(rate), case) for rate in translation.rule.updates.values()
-    ):
-        raise Stalled("the field may jump or be undefined, and there paths can merge")
-    if not has_bounded_derivative(system, moving):
-        raise Stalled("the field's derivative may be unbounded, and there paths can merge")
-    return Injectivity(
-        "always",
-        "The field is locally Lipschitz for every C^2 objective, so two paths never meet.",
-        inverse=("follow the same field backwards in time",),
-    )
-
-
-def _of_step(translation: Translation) -> Injectivity:
-    algebra, rule = translation.algebra, translation.rule
-    position = invert(translation)
-    display = Display(translation, abbreviate=False)  # here next(x) is given, and x is sought
-    needs = [step.needs for step in position.solved]
-    gains = [g for n in needs for g in n.gains if not algebra.signs.is_positive(1 - g)]
-    bounds = [_below_one(algebra, gain) for gain in dict.fromkeys(gains)]
-    implied = {f for _, bottom in bounds for f in _unsigned_factors(algebra, bottom)}
-    pivots = [f for n in needs for pivot in n.pivots for f in _unsigned_factors(algebra, pivot)]
-    pivots = [pivot for pivot in dict.fromkeys(pivots) if pivot not in implied]
-    moving = [pivot for pivot in pivots if varying(algebra, pivot)]
-    pivots = [pivot for pivot in pivots if pivot not in moving]
-    conditions = (
-        *(node("<", display(top), display(bottom)) for top, bottom in bounds),
-        *(_non_zero(display, pivot) for pivot in pivots),
-    )
-    provisos = [_cap(display(value), display(cap)) for n in needs for value, cap in n.capped]
-    provisos += [f"the states are kept to {show(display.comparison(p, '!='))}" for p in moving]
-    if position.inverts_gradient:
-        provisos.append("the gradient is one-to-one, as for a strictly convex objective")
-    is_always = not bounds and not provisos and set(pivots) <= _factors_of_det(translation)
-    steps = [s for s in position.solved if not s.deferred]
-    steps += [s for s in reversed(position.solved) if s.deferred]
-    return Injectivity(
-        "always" if is_always else "conditional",
-        _reason(is_always, conditions, rule),
-        conditions,
-        proviso="; ".join(provisos) or None,
-        needs_smooth_objective=bool(rule.implicit or bounds or provisos),
-        remark=_first_step_remark(translation, pivots),
-        inverse=tuple(_line(display, step) for step in steps),
-        undo=() if position.inverts_gradient or position.stages else _closed_form(display, steps),
-    )
-
-
-def _non_zero(display: Display, value: Ratio) -> Expr:
-    shown = display(value)  # k > 0 says it already
-    return shown if shown.op in COMPARISONS else display.comparison(value, "!=")
-
-
-def _reason(is_always: bool, conditions: tuple[Expr, ...], rule: Rule) -> str:
-    if is_always:
-        needs = " and ".join(show(condition, rule) for condition in conditions)
-        singular = f" This needs {needs}, without which det J = 0." if needs else ""
-        return f"The step can be undone one variable at a time, whatever the objective.{singular}"
-    sentences = ["Under the condition, the state after the step determines the state before it."]
-    for part in nodes(*conditions):
-        if part.op == "smoothness":
-            matrix = f"{part.value}^(1/2) H {part.value}^(1/2)" if part.value else "the Hessian"
-            sentences.append(f"{show(part, rule)} bounds the norm of {matrix} everywhere.")
-    return " ".join(sentences)
-
-
-def _first_step_remark(translation: Translation, pivots: list[Ratio]) -> str | None:
-    at_start = {translation(name("k")).variables[0]: Ratio.of(0)}
-    if all(pivot.substitute(at_start) for pivot in pivots):
-        return None
-    return "Step k = 0 is singular, so no bound follows as it stands. Write k + 1 for k."
-
-
-def _cap(value: Expr, cap: Expr) -> str:
-    if value.kind is Kind.MATRIX:
-        return f"no eigenvalue of {show(value)} exceeds {show(cap)}"
-    size = value if value.op == "abs" else node("abs", value)
-    return f"the states are kept to {show(size)} <= {show(cap)}"
-
-
-def _below_one(algebra: Algebra, gain: Ratio) -> tuple[Ratio, Ratio]:
-    """The two sides of gain < 1, with no division left that could fail."""
-    bottom = algebra.abs(gain.denominator)
-    bottom /= abs(factorise(bottom)[0])
-    return gain * bottom, bottom
-
-
-def _unsigned_factors(algebra: Algebra, value: Ratio) -> list[Ratio]:
-    """The factors that could make `value` zero."""
-    found = []
-    for factor, exponent in factorise(value)[1]:
-        if exponent > 0 and not algebra.signs.is_non_zero(factor):
-            atom = algebra.atom_of(factor)
-            found += (
-                _unsigned_factors(algebra, atom.args[0]) if atom and atom.op == "abs" else [factor]
-            )
-    return found
-
-
-def _factors_of_det(translation: Translation) -> set[Ratio]:
-    """Factors whose vanishing makes det J zero at every state."""
-    algebra = translation.algebra
-    with suppress(Stalled):
-        reduction = Jacobian(translation).reductions[0]
-        gains = [gain for loop in reduction.loops for row in loop.gains for gain in row]
-        scales = [reduction.scale(algebra, scalar) for scalar in (False, True)]
-        poles = {
-            f for value in (*gains, *scales) for f in _unsigned_factors(algebra, value.denominator)
-        }
-        return {f for scale in scales for f in _unsigned_factors(algebra, scale)} - poles
-    return set()
-
-
-def _line(display: Display, step: Solved) -> str:
-    names = ", ".join(display.text(Ratio.variable(v)) for v in step.unknowns)
-    if step.value is not None:
-        return f"{names} = {display.text(step.value)}"
-    equations = []
-    for equation in step.equations:  # the terms with the unknowns on the left
-        algebra = display.algebra
-        moving = algebra.reaching(equation, step.unknowns)
-        polynomial = (
-            equation.polynomial_part()
-            if algebra.reaching(equation.denominator, step.unknowns)
-            else equation
-        )
-        known = polynomial.collect(moving).get(Ratio.of(1), Ratio.of(0))
-        equations.append(f"{display.text(known - equation)} = {display.text(known)}")
-    return f"{names}: the only solution of {' and '.join(equations)}"
-
-
-def _closed_form(display: Display, steps: list[Solved]) -> tuple[tuple[str, Expr], ...]:
-    known: dict[Expr, Expr] = {}
-    for step in steps:
-        if step.value is None:
-            return ()
-        variable, value = display(Ratio.variable(step.unknowns[0])), display(step.value)
-        if any(
-            display.rule.before(v) not in known for v in {*names_in(value)} & {*display.rule.state}
-        ):
-            return ()
-        known[variable] = substitute(
-            value if value.kind is variable.kind else as_vector(value), known
-        )
-    return tuple((variable.value, value) for variable, value in known.items())
+    return Translation(rule, kept, opened=True)

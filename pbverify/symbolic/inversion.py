@@ -7,17 +7,14 @@ no two states share an image.
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import count
 
-from pbverify.algebra.atoms import JUMPS, KINKS, Algebra
+from pbverify.algebra.atoms import NOT_SMOOTH, Algebra
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio, factorise
 from pbverify.algebra.relations import lowered
-from pbverify.rules.domain import requirements
-from pbverify.rules.expr import Expr, contains, name, next_value, nodes, substitute
-from pbverify.rules.rule import Rule
-from pbverify.symbolic.contraction import Uniqueness, uniqueness
-from pbverify.symbolic.gains import is_never_below_one, varying
+from pbverify.rules.expr import next_value
+from pbverify.symbolic.contraction import uniqueness
+from pbverify.symbolic.gains import Uniqueness, is_declared, is_never_below_one, varying
 from pbverify.symbolic.translation import Translation
 
 _MAX_POSITIONS = 60
@@ -37,11 +34,12 @@ class Solved:
 
 @dataclass(frozen=True)
 class Position:
+    """How far the undoing has come: the equations and unknowns left, and the moves made."""
+
     equations: tuple[Ratio, ...]
     unknowns: frozenset[int]
     solved: tuple[Solved, ...] = ()
     inverts_gradient: bool = False
-    stages: frozenset[int] = frozenset()  # unknowns that stand for a part of the step
     excludes_states: bool = False  # a pivot is zero at some states
 
 
@@ -55,12 +53,11 @@ def invert(translation: Translation) -> Position:
     equations = tuple(image - step for image, step in zip(after, steps, strict=True))
     start = Position(equations, frozenset(translation.state.values()))
     try:
-        return _search(algebra, start)
+        return search(algebra, start)
     except Stalled:
-        for other in (_unsquared(algebra, start), _in_stages(translation, after, start)):
-            with suppress(Stalled):
-                if other != start:
-                    return _search(algebra, other)
+        with suppress(Stalled):
+            if (other := _unsquared(algebra, start)) != start:
+                return search(algebra, other)
         raise
 
 
@@ -80,42 +77,7 @@ def _unsquared(algebra: Algebra, start: Position) -> Position:
     return replace(start, equations=tuple(lowered(algebra, e) for e in start.equations))
 
 
-def _in_stages(translation: Translation, after: list[Ratio], start: Position) -> Position:
-    """With an unknown u of its own for each x in an update f(x), such as x/(1 + norm(x)).
-
-    Each state, with u = x, solves the new equations, so it is enough that they have one solution.
-    """
-    rule, algebra = translation.rule, translation.algebra
-    taken = {*rule.state, *rule.hyperparameters, *rule.matrices, *rule.temporaries}
-    fresh = (text for n in count(1) if (text := f"u{n}") not in taken)
-    inner = filter(None, (_bottleneck(rule, update) for update in rule.updates.values()))
-    stages = {x: name(next(fresh), x.kind) for x in dict.fromkeys(inner)}
-    unknowns = frozenset(translation(u).variables[0] for u in stages.values())
-    algebra.changing |= unknowns
-    updates = [substitute(update, stages) for update in rule.updates.values()]
-    # u > 0 is still a box. But u^p needs no sign if p turns out to be a whole number.
-    bases = {part.args[0] for part in nodes(*updates) if part.op == "^"}
-    for needed in requirements(*updates):
-        if needed.args[0] in {*stages.values()} - bases and needed.op != "!=":
-            algebra.learn(*translation.fact(needed))
-    equations = (
-        *(image - translation(update) for image, update in zip(after, updates, strict=True)),
-        *(translation(u) - translation(x) for x, u in stages.items()),
-    )
-    return Position(equations, start.unknowns | unknowns, stages=unknowns)
-
-
-def _bottleneck(rule: Rule, update: Expr) -> Expr | None:
-    """The innermost part through which alone the state enters. It is defined if `update` is."""
-    for part in nodes(update):
-        if part.args and part is not update and part.kind is update.kind and rule.reads_state(part):
-            outside = substitute(update, {part: name("", part.kind)})
-            if not rule.reads_state(outside) and not contains(outside, "where"):
-                return part
-    return None
-
-
-def _search(algebra: Algebra, start: Position) -> Position:
+def search(algebra: Algebra, start: Position) -> Position:
     fallback, obstacles = None, ["no variable can be solved for"]
     stack = [iter([start])]
     for _ in range(_MAX_POSITIONS):
@@ -165,7 +127,7 @@ def _moves(algebra: Algebra, position: Position, obstacles: list[str]) -> Iterat
         if (
             all(risky)
             and not inside & position.unknowns
-            and not algebra.having(inside, *JUMPS, *KINKS)
+            and not algebra.having(inside, *NOT_SMOOTH)
         ):
             step = Solved(tuple(unknowns), None, tuple(equations), needs)
             yield replace(
@@ -193,8 +155,6 @@ def _linear_moves(
             if found and may_divide_by(algebra, found[0]):
                 slope, value = found
                 deferred = bool(algebra.reaching(value, position.unknowns))
-                if deferred and unknown in position.stages:  # that would only put the part back
-                    continue
                 step = Solved(
                     (unknown,), value, needs=Uniqueness(pivots=(slope,)), deferred=deferred
                 )
@@ -245,7 +205,8 @@ def _unwrapped(algebra: Algebra, position: Position) -> Iterator[Position]:
         outer = algebra.reaching(equation, position.unknowns)
         found = algebra.isolate(equation, outer[0]) if len(outer) == 1 else None
         atom = algebra.atoms[outer[0]]
-        if found and algebra.signs.is_non_zero(found[0]) and atom.op in ("apply", "grad"):
+        is_invertible = atom.op == "apply" and is_declared(algebra, atom.args[0])
+        if found and algebra.signs.is_non_zero(found[0]) and (is_invertible or atom.op == "grad"):
             if atom.op == "apply":
                 known = algebra.apply(algebra.inverse(atom.args[0]), found[1])
             else:

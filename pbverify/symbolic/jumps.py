@@ -1,5 +1,6 @@
 """Whether a rule's step may tear the state space."""
 
+from pbverify.algebra.atoms import STAIRS
 from pbverify.algebra.cases import Case
 from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.rules.expr import COMPARISONS, nodes
@@ -11,7 +12,9 @@ from pbverify.symbolic.translation import Translation
 def may_jump(rule: Rule) -> bool:
     """Whether it switches on the state between branches that are not known to meet."""
     parts = nodes(*rule.updates.values())
-    if not any(p.op in ("sign", "where", *COMPARISONS) and rule.reads_state(p) for p in parts):
+    if not any(
+        p.op in ("sign", "where", *STAIRS, *COMPARISONS) and rule.reads_state(p) for p in parts
+    ):
         return False
     try:
         with time_limit():

@@ -86,7 +86,7 @@ class System:
 def with_products_opened(system: System) -> System:
     """The same determinant, with outer(a, M @ b) as outer(a, b) @ M, and likewise on the left.
 
-    Only auxiliaries that feed nothing back are added, and each rewriting is an identity: for a scalar
+    Only unknowns that feed nothing back are added, and each rewriting is an identity: for a scalar
     u, (M @ x)*u = M @ (x*u); and sum((M @ x)*y) = sum(x*(transpose(M) @ y)).
     """
     algebra, result = system.algebra, System(system.algebra)

@@ -11,13 +11,12 @@ from typing import Any
 from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Undefined
 from pbverify.algebra.ratio import Ratio, total
-from pbverify.algebra.signs import NON_ZERO, POSITIVE, SIGNS_OF, SignSet
+from pbverify.algebra.signs import NON_ZERO, POSITIVE, SignSet
 from pbverify.rules.domain import is_whole
-from pbverify.rules.expr import COMPARISONS, DIMENSION, Expr, Kind, fold, name, names_in
+from pbverify.rules.expr import COMPARISONS, DIMENSION, Expr, Kind, fold, names_in
 from pbverify.rules.functions import FUNCTIONS
 
 _Eigenvalues = tuple[Ratio, Ratio]
-_X = name("the argument")
 
 
 @dataclass(frozen=True)
@@ -83,9 +82,8 @@ class UniformPoint:
                 self._require_no_jump(expr, x - y)
             case op, [x] if op in FUNCTIONS:
                 row = FUNCTIONS[op]
-                for needed in row.requirements(_X):
-                    gap = fold(needed.args[0] - needed.args[1], algebra.operate, {_X: x})
-                    self._require(gap, SIGNS_OF[needed.op] & NON_ZERO)
+                for gap, wanted in algebra.requirements(op, x):
+                    self._require(gap, wanted & NON_ZERO)
                 if row.switch and row.smoothness == "jump":
                     self._require_no_jump(expr, algebra.evaluate(row.switch, x))
         return algebra.operate(expr, args)

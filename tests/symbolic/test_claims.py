@@ -294,10 +294,12 @@ def test_a_formula_is_written_as_a_person_would(rule, formula):
     assert pb.derive(rule).logdet == formula
 
 
-def test_a_stalled_elimination_gives_no_formula():
-    result = pb.derive(TANGLED)
-    assert result.logdet is None
-    assert "No formula was found" in result.reason
+def test_a_stalled_elimination_leaves_a_block_determinant():
+    rule = parse_rule(TANGLED)
+    formula = parse_formula(pb.derive(rule).logdet, rule)
+    with jax.enable_x64(True):
+        point = Point.random(rule, np.random.default_rng(0))
+        assert point.value_of(formula) == pytest.approx(point.true_value())
 
 
 @pytest.mark.parametrize(
