@@ -127,9 +127,17 @@ class _Eliminator:
         for unknown in sorted(self.pending - used):
             name = self.system.names[unknown].removeprefix("d ")
             raise Singular(f"a change in {name} can leave no trace after the step")
+        reached = self.downstream()
         for equation in self.equations:
-            if not equation.form:
+            if reached.isdisjoint(equation.form):
                 raise Singular(f"{equation.name.removeprefix('d ')} follows from the other outputs")
+
+    def downstream(self) -> set[int]:
+        """The unknowns that are yet to be solved for, and the auxiliary ones that they feed."""
+        found = set(self.pending)
+        while more := {u.unknown for u in self.auxiliaries if found & u.form.keys()} - found:
+            found |= more
+        return found
 
     def pivot(self, equation: Equation, unknown: int) -> None:
         value = equation.form[unknown]
@@ -157,10 +165,7 @@ class _Eliminator:
 
     def reverse_aux(self) -> None:
         """With no pivot left, read u = H y as y = inv(H) u, which takes out a factor det H."""
-        downstream = set(self.pending)  # the unknowns through which a pivot can still be reached
-        for _ in self.auxiliaries:
-            downstream |= {p.unknown for p in self.auxiliaries if downstream & p.form.keys()}
-        useful = downstream & {u for equation in self.equations for u in equation.form}
+        useful = self.downstream() & {u for equation in self.equations for u in equation.form}
         # Inverting what the rule inverts gives a claim the same form as the rule's own Jacobian.
         inverted = {atom.args[0] for atom in self.algebra.atoms if atom.op == "inverse"}
         nearest = sorted(

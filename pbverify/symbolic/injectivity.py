@@ -17,7 +17,6 @@ from pbverify.symbolic.flows import of_flow
 from pbverify.symbolic.folds import find_fold
 from pbverify.symbolic.gains import varying
 from pbverify.symbolic.jacobian import Jacobian
-from pbverify.symbolic.jumps import may_jump
 from pbverify.symbolic.stages import split
 from pbverify.symbolic.translation import Translation
 from pbverify.symbolic.undoing import (
@@ -82,9 +81,10 @@ def _undone(jacobian: Jacobian) -> Injectivity:
             found = verdict(translation, whole_step(translation), {}, makes_singular)
     except Stalled as stall:
         found = unknown(stall)
-    stages, meanings = split(rule)
-    if found.verdict == "unknown" or (found.verdict == "conditional" and len(stages) > 1):
-        with suppress(Stalled), time_limit():
+    with suppress(Stalled), time_limit():
+        stages, meanings = split(rule)
+        may_improve = len(stages) > 1 or any(c.op == "!=" for c in found.conditions)
+        if found.verdict == "unknown" or (found.verdict == "conditional" and may_improve):
             translation = _on_a_box(rule)
             moves = stage_by_stage(translation, stages, meanings)
             return min(found, verdict(translation, moves, meanings, makes_singular), key=_rank)
@@ -114,18 +114,11 @@ def _folding(rule: Rule) -> Injectivity | None:
     state = ", ".join(rule.state)
     when = f" and every small enough {fold.step_size}" if fold.step_size else ""
     where = "the objective x^2/2" if fold.dimension == 1 else "equal entries, dot(x, x)/2"
-    consequence = (
-        ", and no bound follows from it."
-        if may_jump(rule)
-        else " everywhere. A run can still be checked: certify undoes each of its steps, and "
-        "gives a bound if none fails."
-    )
     return Injectivity(
         "never",
         f"With d = {fold.dimension}, {where}{when}, the states "
         f"{state if len(rule.state) == 1 else f'({state})'} = {fold.first} and {fold.second} both "
-        f"go to {fold.image}. The step folds, so log|det J| is not the change of density"
-        + consequence,
+        f"go to {fold.image}. The step folds, so log|det J| is not the change of density.",
     )
 
 

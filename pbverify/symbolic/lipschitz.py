@@ -55,7 +55,7 @@ def near_linear(translation: Translation, stage: Stage) -> Uniqueness:
     lipschitz = Lipschitz(translation, stage.unknowns)
     terms = [lipschitz.terms(lipschitz.off_ties(update)) for update in stage.updates]
     linear = [[row.pop(x, Ratio.of(0)) for x in stage.unknowns] for row in terms]
-    if not (pivot := determinant(linear)):
+    if not (pivot := simplify(algebra, determinant(linear))):
         raise Stalled("the step is not shown to be near an invertible linear map")
     rests = [lipschitz.of_terms(row) for row in terms]
 

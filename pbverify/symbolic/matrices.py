@@ -37,8 +37,9 @@ def schur_complements(display: Display, blocks: list[list[Chain]]) -> list[Expr]
 def _less(entry: Expr, left: Expr, pivot: Expr, above: Expr) -> Expr:
     if ZERO in (left, above):
         return entry
-    through = left @ node("inv", pivot) @ above
-    return -through if entry is ZERO else entry - through
+    is_added = left.op == "neg"
+    through = (left.args[0] if is_added else left) @ node("inv", pivot) @ above
+    return add([(False, entry)] * (entry is not ZERO) + [(not is_added, through)])
 
 
 def chain_matrix(display: Display, chain: Chain, scale: Ratio, identity: bool = True) -> Expr:

@@ -8,8 +8,10 @@ order, then the state after the step determines the state before it.
 from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from itertools import count
+from functools import partial
+from itertools import count, takewhile
 
+from pbverify.algebra.limits import check_time
 from pbverify.rules.expr import (
     ONE,
     ZERO,
@@ -48,7 +50,8 @@ def split(rule: Rule) -> tuple[list[Stage], dict[Expr, Expr]]:
     meanings = dict(pending)
     first: list[Stage] = []
     last: list[Stage] = []
-    while unknown and pending:
+    while unknown:
+        check_time()
         known = {value: image for image, value in meanings.items() if value not in unknown}
         known |= {x: x for x in map(rule.before, rule.state)}
         updates = {
@@ -58,7 +61,6 @@ def split(rule: Rule) -> tuple[list[Stage], dict[Expr, Expr]]:
         move = min(_moves(updates, unknown), key=lambda move: move[0], default=None)
         if move is None:
             first.append(Stage(tuple(updates), tuple(updates.values()), tuple(unknown)))
-            unknown = []
             break
         _, image, inner, is_deferred = move
         del pending[image]
@@ -71,7 +73,6 @@ def split(rule: Rule) -> tuple[list[Stage], dict[Expr, Expr]]:
             # An implicit rule's own next(x) stays, since it is known too.
             own = {x: y for x, y in meanings.items() if x.value not in rule.implicit}
             pending[sought] = meanings[sought] = substitute(inner, own)
-    assert not unknown, "each move uses up a known value only with an unknown"
     return [*first, *reversed(last)], meanings
 
 
@@ -83,7 +84,7 @@ def _moves(
     for image, update in updates.items():
         inner = [x for x in bottlenecks(update, unknown) if x.kind is image.kind]
         inner = [x for x in inner if x is not update or x in unknown]
-        if linear := [x for x in inner if line(update, x)]:
+        if linear := list(takewhile(partial(line, update), inner)):
             yield 0, image, linear[-1], False
         elif inner:
             yield 2, image, inner[0], False
@@ -110,6 +111,7 @@ def line(expr: Expr, x: Expr) -> tuple[Expr, Expr] | None:
     Line = tuple[Expr, Expr] | None
 
     def combine(part: Expr, args: list[Line]) -> Line:
+        check_time()
         lines = [arg for arg in args if arg]
         if len(lines) < len(args):
             return None

@@ -71,15 +71,24 @@ def _shear(translation: Translation, stage: Stage) -> Move | None:
 def _undo(translation: Translation, stage: Stage, is_part: bool) -> list[Move]:
     if move := _shear(translation, stage):
         return [move]
-    options = []
+    algebra, options = translation.algebra, []
+
+    def cost(moves: list[Move]) -> list[int]:
+        needs = [move.needs for move in moves]
+        return [
+            sum(len(n.limits) for n in needs),
+            sum(not algebra.signs.is_positive(1 - gain) for n in needs for gain in n.gains),
+            sum(len(unsigned_factors(algebra, pivot)) for n in needs for pivot in n.pivots),
+        ]
+
     with suppress(Stalled), time_limit(share=0.3):
         if is_part:  # the algebra has already failed on the whole
             pairs = zip(stage.images, stage.updates, strict=True)
             equations = tuple(translation(image - update) for image, update in pairs)
             unknowns = frozenset(translation(x).variables[0] for x in stage.unknowns)
-            position = search(translation.algebra, Position(equations, unknowns))
+            position = search(algebra, Position(equations, unknowns))
             options.append(_moves(translation, position))
-    if not options or any(move.needs.limits for move in options[0]):
+    if not options or any(cost(options[0])[::2]):
         try:
             pairs = zip(stage.images, stage.updates, strict=True)
             texts = [f"{_brief(update)} = {show(image)}" for image, update in pairs]
@@ -89,7 +98,7 @@ def _undo(translation: Translation, stage: Stage, is_part: bool) -> list[Move]:
         except Stalled:
             if not options:
                 raise
-    return min(options, key=lambda moves: sum(len(move.needs.limits) for move in moves))
+    return min(options, key=cost)
 
 
 def _brief(expr: Expr) -> str:
