@@ -9,29 +9,31 @@ from pbverify.check.opinion import Opinion, Sides, survey, unchecked
 from pbverify.check.point import Point, Step
 from pbverify.check.sampling import Sampler
 from pbverify.errors import InputError
-from pbverify.rules.expr import ONE, Expr, name, nodes
+from pbverify.rules.expr import ONE, Expr, name
 from pbverify.rules.parse import parse_formula
 from pbverify.rules.rule import Rule
 
 _STEP_SIZE = name("eta")
 
 
-def check_property(rule: Rule, property: str, factor: str | None = None) -> Opinion:
+def check_property(
+    rule: Rule, property: str, factor: str | None = None, quadratic: bool = False
+) -> Opinion:
     """Whether `rule` has the property; if that is "conformal", with the printed `factor`."""
     step = Step.of(rule)
-    if property == "symmetric" and step.flow and _STEP_SIZE not in nodes(*step.updates):
-        return unchecked("the property", "it holds by the definition of a flow")
     try:
-        return _of_property(step, property, parse_formula(factor, rule) if factor else None)
+        return _of_property(
+            step, property, parse_formula(factor, rule) if factor else None, quadratic
+        )
     except InputError as error:
         return unchecked("the property", f"its factor cannot be read ({error})")
 
 
 @lru_cache(maxsize=1024)
-def _of_property(step: Step, property: str, factor: Expr | None) -> Opinion:
+def _of_property(step: Step, property: str, factor: Expr | None, quadratic: bool) -> Opinion:
     exprs = [factor] if factor else []
     return survey(
-        "the property", Sampler(step, exprs, {}, False), sides_of(property, factor), exprs
+        "the property", Sampler(step, exprs, {}, quadratic), sides_of(property, factor), exprs
     )
 
 
