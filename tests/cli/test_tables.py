@@ -68,6 +68,27 @@ def test_regression_from_a_file_of_settings_in_a_project_that_moves(run, tmp_pat
     assert np.median(abs(predicted - price)) < 0.1 * price.std()
 
 
+def test_a_frame_with_gaps_is_certified_stored_and_rechecked(tmp_path):
+    generator = np.random.default_rng(0)
+    y = generator.integers(2, size=400)
+    table = {
+        "size": np.where(y, np.nan, generator.normal(size=400)),  # only its gaps tell the label
+        "colour": generator.choice(["red", None], 400),
+        "id": np.arange(400),
+        "y": np.where(np.arange(400) < 10, np.nan, y),
+    }
+    settings = {"hyper": {"eta": 2}, "sigma": 1, "steps": 40, "seed": 0, "out": tmp_path / "run"}
+    cert = pb.certify("gd", "linear", table, columns={"id": "ignore"}, **settings)
+    assert (cert.m, cert.warnings) == (351, ())
+    assert cert.bound < 0.25
+    said = " ".join(str(cert).split())
+    assert "about labelled rows" in said
+    assert "an indicator for gaps in column size" in said
+    rows = {"size": [None, 0.1], "colour": ["?", "red"]}
+    assert pb.load(tmp_path / "run").predict(rows).tolist() == [1, 0]
+    assert pb.recheck(tmp_path / "run")
+
+
 @POSIX
 def test_after_kill_9_the_same_command_finishes_the_same_attempt(run, tmp_path):
     np.savez("rows.npz", X=X, y=Y)
