@@ -1,12 +1,19 @@
-"""A rule's PAC-Bayes bound as a theorem in LaTeX."""
+"""Results in LaTeX: a rule's PAC-Bayes bound as a theorem, and a summary for notebooks."""
 
+import textwrap
+from collections.abc import Callable
+
+from pbverify.results.findings import Findings
+from pbverify.results.prose import reading_lines
 from pbverify.rules.analysis import Injectivity
 from pbverify.rules.domain import requirements, switches
-from pbverify.rules.expr import Expr, Kind, nodes
-from pbverify.rules.latex import escape
-from pbverify.rules.rule import Rule
+from pbverify.rules.expr import Expr, Kind, contains, nodes
+from pbverify.rules.latex import escape, escape_in_mathematics
 from pbverify.rules.typesetting import Typesetter, quantity
+from pbverify.symbolic.assumptions import stated
 
+_LINE = 100  # characters of prose in a notebook
+_QUADRATIC = "the objective is quadratic"
 _PREAMBLE = r"""\documentclass{article}
 \usepackage{amsmath,amssymb,amsthm}
 \newtheorem{theorem}{Theorem}
@@ -22,36 +29,81 @@ def _aligned(lines: list[str], environment: str = "align*") -> str:
 
 
 def notebook_summary(
-    rule: Rule, formula: Expr | None, found: Injectivity, relation: str, verdict: str
+    found: Findings, statement: Callable[[Typesetter], str], assumptions: list[str]
 ) -> str:
-    typeset = Typesetter(rule)
-    lines = typeset.statements()
-    right = r"\text{no formula was found}" if formula is None else typeset(formula)
-    remark = rf" \qquad \text{{({verdict})}}" if verdict else ""
-    lines += [f"{quantity(rule)} &{relation} {right}{remark}", *typeset.take_definitions()]
-    conditions = "".join(rf",\ {typeset(condition)}" for condition in found.conditions)
-    proviso = r"\ \text{(with a proviso: see the condition)}" if found.proviso else ""
-    lines.append(rf"\text{{injective}} &: \text{{{found.verdict}}}{conditions}{proviso}")
-    return f"$\\displaystyle {_aligned([*lines, *typeset.take_definitions()], 'aligned')}$"
-
-
-def theorem_document(rule: Rule, formula: Expr | None, found: Injectivity) -> str:
-    typeset = Typesetter(rule)
-    parts = [_PREAMBLE, r"\begin{theorem}", _setting(typeset), _aligned(typeset.statements())]
-    if items := _hypotheses(typeset, found):
-        listed = "\n".join(rf"\item {item}" for item in items)
-        parts += ["Assume the following.", r"\begin{enumerate}", listed, r"\end{enumerate}"]
-    parts.append(_density(typeset, formula))
-    if found.verdict == "never":
-        parts += [
-            r"\end{theorem}",
-            rf"\noindent\textbf{{No bound follows.}} {escape(found.reason)}",
+    """The rule, the line that `statement` sets, injectivity, and every caveat."""
+    typeset, injectivity = Typesetter(found.rule), found.injectivity
+    lines = [*typeset.statements(), statement(typeset), *typeset.take_definitions()]
+    conditions = "".join(rf",\ {typeset(condition)}" for condition in injectivity.conditions)
+    lines.append(rf"\text{{injective}} &: \text{{{injectivity.verdict}}}{conditions}")
+    lines += typeset.take_definitions()
+    remarks = {
+        "where": [injectivity.proviso or ""],
+        "remark": [injectivity.remark or "", found.mistraced or ""],
+        "read as": reading_lines(found.rule),
+        "assuming": assumptions,
+        "warning": found.warnings,
+    }
+    for label, sentences in remarks.items():
+        wrapped = [line for sentence in sentences for line in textwrap.wrap(sentence, _LINE)]
+        starts = [rf"\text{{{label}}} &:", *[r"&\phantom{:}\ "] * len(wrapped)]
+        lines += [
+            f"{start} {escape_in_mathematics(x)}" for start, x in zip(starts, wrapped, strict=False)
         ]
+    return f"$\\displaystyle {_aligned(lines, 'aligned')}$"
+
+
+def formula_alone(found: Findings, formula: Expr) -> str:
+    """For mathematics mode. What limits the formula beyond the rule's own text is a comment."""
+    limits = found.with_caveats((_QUADRATIC,) * found.analysis.quadratic)
+    comments = [f"% Assuming: {escape(x)}" for x in limits]
+    comments += [f"% Warning: {escape(x)}" for x in found.warnings]
+    return "\n".join([*comments, Typesetter(found.rule).in_one_line(formula)])
+
+
+def theorem_document(found: Findings) -> str:
+    typeset, injectivity = Typesetter(found.rule), found.injectivity
+    parts = [_PREAMBLE, r"\begin{theorem}", _setting(typeset), _aligned(typeset.statements())]
+    own = stated(found.rule, found.analysis.quadratic)  # which _hypotheses sets as mathematics
+    further = [a for a in found.with_caveats(found.analysis.assumptions) if a not in own]
+    items = [_objective(found), *_constants(typeset), *_hypotheses(typeset, injectivity)]
+    items += [f"Further: {escape(sentence.rstrip('.'))}." for sentence in further]
+    listed = "\n".join(rf"\item {item}" for item in items)
+    parts += ["Assume the following.", r"\begin{enumerate}", listed, r"\end{enumerate}"]
+    parts.append(_density(typeset, found.formula))
+    remarks = [("Remark", injectivity.remark), ("Remark", found.obstacle)]
+    if injectivity.verdict == "never":
+        heading = "The step is not injective" if found.folds_only_in_places else "No bound follows"
+        remarks.insert(0, (heading, injectivity.reason))
     else:
-        parts += [_bound(typeset), r"\end{theorem}"]
-    if found.remark:
-        parts.append(rf"\noindent\textbf{{Remark.}} {escape(found.remark)}")
+        parts.append(_bound(typeset))
+    parts.append(r"\end{theorem}")
+    remarks += [("Warning", warning) for warning in found.warnings]
+    parts += [
+        rf"\par\noindent\textbf{{{label}.}} {escape(text)}" for label, text in remarks if text
+    ]
     return "\n".join([*parts, r"\end{document}"])
+
+
+def _objective(found: Findings) -> str:
+    if found.analysis.quadratic:
+        return r"The objective $\mathcal{C}$ is quadratic."
+    uses_hessian = any(contains(update, "hess") for update in found.rule.updates.values())
+    times = "three times" if uses_hessian else "twice"
+    return rf"The objective $\mathcal{{C}}$ is {times} continuously differentiable."
+
+
+def _constants(typeset: Typesetter) -> list[str]:
+    rule = typeset.rule
+    meanings = {
+        rule.vectors: "is a vector that does not depend on the state",
+        rule.noises: "is drawn afresh at each step, independently of the sample and the start",
+        tuple(rule.functions): r"is continuously differentiable, with Jacobian $\mathrm{D}$",
+        rule.potentials: "is real and twice continuously differentiable",
+    }
+    return [
+        f"${typeset.drawn[x]}$ {meaning}." for names, meaning in meanings.items() for x in names
+    ]
 
 
 def _setting(typeset: Typesetter) -> str:
@@ -69,7 +121,7 @@ def _setting(typeset: Typesetter) -> str:
         )
     return (
         rf"Let the state $\mathbf{{x}} = ({state})$ have its components {spaces}, and let "
-        rf"$\mathcal{{C}}$ be the training objective. Functions of vectors act element-wise. "
+        rf"$\mathcal{{C}}$ be the training objective. Elementary functions act element-wise. "
         + motion
     )
 
@@ -85,7 +137,7 @@ def _hypotheses(typeset: Typesetter, found: Injectivity) -> list[str]:
     positive = ", ".join(typeset.drawn[h] for h in rule.hyperparameters if h not in rule.real)
     fixed = [a for a in rule.assumptions if not rule.reads_state(a)]
     along = [a for a in rule.assumptions if rule.reads_state(a)]
-    items = [r"The objective $\mathcal{C}$ is twice continuously differentiable."]
+    items = []
     settings = [f"${positive} > 0$"] * bool(positive) + [listed(fixed)] * bool(fixed)
     settings += [f"${typeset.drawn[m]}$ is symmetric positive definite" for m in rule.matrices]
     if settings:
@@ -128,7 +180,7 @@ def _density(typeset: Typesetter, formula: Expr | None) -> str:
     if formula is None:
         return rf"Write ${quantity(rule)}$ for the value given by {subject}."
     lines = [f"{quantity(rule)} &= {typeset(formula)}", *typeset.take_definitions()]
-    return f"Then, in every dimension $d$, {subject} satisfies\n{_aligned(lines)}"
+    return f"Then{'' if rule.origin and rule.origin.dimension else ', in every dimension $d$,'} {subject} satisfies\n{_aligned(lines)}"
 
 
 def _bound(typeset: Typesetter) -> str:

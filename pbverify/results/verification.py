@@ -1,30 +1,42 @@
-"""`verify`: the verdict on a formula that someone has claimed for a rule."""
+"""`verify`: the verdict on a formula, or a geometric property, that is claimed for a rule."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from pbverify.errors import InputError
-from pbverify.loading import load_rule
-from pbverify.results.prose import explained, injectivity_block, quantity
+from pbverify.geometry import Decision
+from pbverify.results.findings import Findings, examine
+from pbverify.results.prose import (
+    explained,
+    injectivity_block,
+    listed,
+    quantity,
+    reading_of,
+    rule_blocks,
+)
 from pbverify.results.theorem import notebook_summary
-from pbverify.rules.analysis import Injectivity
-from pbverify.rules.expr import Expr
+from pbverify.rules import typesetting
+from pbverify.rules.expr import Expr, nodes
+from pbverify.rules.from_sympy import is_sympy, notation_of
+from pbverify.rules.latex import escape_in_mathematics
 from pbverify.rules.parse import parse_formula
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.claims import Judgement, judge
-from pbverify.symbolic.formula import log_determinant
-from pbverify.symbolic.injectivity import injectivity
+from pbverify.symbolic.claims import Judgement
 from pbverify.text import labelled
+
+_KEYS = ("verdict", "counterexample", "assumptions", "injective", "reason", "reading", "warnings")
+_RELATIONS = {"proved": "=", "refuted": r"\ne", "unknown": r"\stackrel{?}{=}"}
 
 
 @dataclass(frozen=True, repr=False)
 class Verification:
-    _rule: Rule
-    _claim_text: str
-    _claim: Expr
-    _judgement: Judgement
-    _injectivity: Injectivity
+    _found: Findings
+    _claim_text: str  # the formula, or the property's name
+    _claim: Expr | None
+    _judgement: Judgement | Decision
+    _checks: tuple[str, ...]  # what the checker said of the verdict
+    _warnings: tuple[str, ...]
 
     @property
     def verdict(self) -> str:
@@ -38,54 +50,123 @@ class Verification:
     @property
     def assumptions(self) -> list[str]:
         """The rule's own, and what it takes for both sides to be defined."""
-        return list(self._judgement.assumptions)
+        return self._found.with_caveats(self._judgement.assumptions)
 
     @property
     def injective(self) -> str:
-        return self._injectivity.verdict
+        return self._found.injectivity.verdict
 
     @property
     def reason(self) -> str:
-        # A right formula for a step that folds is the trap that this sentence is for.
-        warning = self._injectivity.reason if self.injective == "never" else ""
-        return f"{self._judgement.reason} {warning}".strip()
+        # A right formula for a step that folds is the trap that these sentences are for.
+        found = self._found.injectivity
+        folds = (found.reason, found.remark) if found.verdict == "never" else ()
+        return " ".join(filter(None, (self._judgement.reason, *folds)))
+
+    @property
+    def reading(self) -> dict[str, list[str]]:
+        """The names that were taken as `state` and as `hyperparameters`."""
+        return reading_of(self._found.rule)
+
+    @property
+    def warnings(self) -> list[str]:
+        """Likely misreadings of the text, and results that the checker could not test."""
+        return list(self._warnings)
+
+    @property
+    def factor(self) -> str | None:
+        """The c of J' Omega J = c Omega, where the property "conformal" is proved."""
+        return self._judgement.factor if isinstance(self._judgement, Decision) else None
 
     def to_dict(self) -> dict[str, Any]:
-        keys = ("verdict", "counterexample", "assumptions", "injective", "reason")
+        keys = _KEYS + ("factor",) * isinstance(self._judgement, Decision)
         return {key: getattr(self, key) for key in keys}
 
     def explain(self) -> str:
         """The elimination that gives the true formula, step by step."""
-        return explained(self._rule)
+        return self._found.mistraced or explained(self._found.analysis)
 
     def __str__(self) -> str:
+        found, rule = self._found, self._found.rule
+        values = (self.counterexample or {}).items()
         blocks = [
-            labelled("Rule", self._rule.text),
+            *rule_blocks(rule, self.warnings),
             labelled("Claim", self._claim_text),
             labelled("Verdict", f"{self.verdict}\n{self._judgement.reason}"),
+            *listed("Counterexample", (f"{key} = {value}" for key, value in values)),
         ]
-        if self.counterexample:
-            lines = (f"{key} = {value}" for key, value in self.counterexample.items())
-            blocks.append(labelled("Counterexample", "\n".join(lines)))
-        if self.verdict != "proved" and (formula := log_determinant(self._rule)):
-            blocks.append(labelled(quantity(self._rule), show(formula, self._rule)))
-        if self.assumptions:
-            blocks.append(labelled("Assuming", "\n".join(self.assumptions)))
-        return "\n".join([*blocks, injectivity_block(self._injectivity, self._rule)])
+        if self.verdict != "proved" and self._claim and found.formula:
+            blocks.append(labelled(quantity(rule), show(found.formula, rule)))
+        blocks += [
+            *listed("Assuming", self.assumptions),
+            injectivity_block(found.injectivity, rule),
+        ]
+        return "\n".join([*blocks, *listed("Checked", self._checks)])
 
     def __repr__(self) -> str:
-        return f"Verification(verdict={self.verdict!r}, injective={self.injective!r})"
+        warned = f", warnings={self.warnings!r}" * bool(self.warnings)
+        return f"Verification(verdict={self.verdict!r}, injective={self.injective!r}{warned})"
 
     def _repr_latex_(self) -> str:
-        relation = {"proved": "=", "refuted": r"\ne", "unknown": r"\stackrel{?}{=}"}[self.verdict]
-        return notebook_summary(self._rule, self._claim, self._injectivity, relation, self.verdict)
+        def statement(typeset: typesetting.Typesetter) -> str:
+            if self._claim is None:
+                factor = f", with factor {self.factor}" if self.factor else ""
+                parts = map(escape_in_mathematics, (self._claim_text, self.verdict + factor))
+                return " &: ".join(parts)
+            return (
+                f"{typesetting.quantity(typeset.rule)} &{_RELATIONS[self.verdict]} "
+                rf"{typeset(self._claim)} \qquad \text{{({self.verdict})}}"
+            )
+
+        return notebook_summary(self._found, statement, self.assumptions)
 
 
-def verify(rule: object, claim: str) -> Verification:
-    """Prove or refute that `claim` is log|det J| of `rule`, for every dimension and objective."""
-    loaded = load_rule(rule)
+def verify(
+    rule: object,
+    claim: Any = None,
+    *,
+    property: str | None = None,
+    params: Any = None,
+    objective: str | None = None,
+) -> Verification:
+    """Prove or refute that `claim` is log|det J| of `rule`, for every dimension and objective.
+
+    The claim is text or a SymPy expression. In its place, `property` names a geometric property,
+    such as "symplectic". `params` and `objective` are as for `derive`.
+    """
+    if (claim is None) == (property is None):
+        raise InputError(
+            "give either a claim, such as d*log(mu), or a property, such as symplectic."
+        )
+    found = examine(rule, params, objective)
+    parsed = None
+    judgement: Judgement | Decision
+    if property is not None:
+        text, judgement = str(property), found.decide(property)
+    elif found.mistraced:  # the claim may use names that the traced path does not have
+        text, judgement = str(claim), Judgement("unknown", found.mistraced)
+    else:
+        text, parsed = _read(claim, found.rule)
+        judgement = found.judge(parsed)
+    checks = tuple(found.said("agrees")) if judgement.verdict != "unknown" else ()
+    _ = found.injectivity  # now, so that its warnings are among the others
+    return Verification(found, text.strip(), parsed, judgement, checks, tuple(found.warnings))
+
+
+def _read(claim: Any, rule: Rule) -> tuple[str, Expr]:
     try:
-        parsed = parse_formula(claim, loaded)
+        if is_sympy(claim):
+            if "pi" in rule.names and any(str(x) == "pi" and x.is_number for x in claim.atoms()):
+                raise InputError("pi is a name in this rule, so it cannot be the constant too.")
+            claim = notation_of(claim, _only_hessian(rule))
+        text = str(claim) if type(claim) is int else claim
+        return text, parse_formula(text, rule)
     except InputError as error:
         raise InputError(f"in the claim, {error}") from None
-    return Verification(loaded, claim.strip(), parsed, judge(loaded, parsed), injectivity(loaded))
+
+
+def _only_hessian(rule: Rule) -> dict[str, str]:
+    """A matrix symbol H is the Hessian, if the rule takes its gradient at just one point."""
+    points = [part.args[0] for part in nodes(*rule.updates.values()) if part.op == "grad"]
+    is_clear = len(points) == 1 and "H" not in rule.names
+    return {"H": f"hess({show(points[0], rule)})"} if is_clear else {}

@@ -20,6 +20,10 @@ _SPECIALS = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
+_SPECIALS_IN_MATHEMATICS = _SPECIALS | {
+    **{"\\": r"\backslash{}", "^": r"\hat{\ }", "~": r"{\sim}"},
+    **{"<": "{<}", ">": "{>}", "|": r"\vert{}"},
+}
 _CALLS = {
     **{name: row.latex for name, row in FUNCTIONS.items() if row.latex},
     "objective": r"\mathcal{C}\!\left(#0\right)",
@@ -42,6 +46,14 @@ def escape(text: str) -> str:
     )
 
 
+def escape_in_mathematics(text: str) -> str:
+    """Likewise for a notebook, where only letters and plain signs are safe inside \\text."""
+    pieces = re.findall(r"[#$%&_{}\\^~<>|]|[^#$%&_{}\\^~<>|]+", text)
+    return "".join(
+        _SPECIALS_IN_MATHEMATICS.get(piece) or rf"\text{{{escape(piece)}}}" for piece in pieces
+    )
+
+
 def symbols(names: Iterable[str]) -> dict[str, str]:
     """A symbol for each name. Names that would look alike, such as b1 and b_1, are spelled out."""
     drawn = {name: _symbol(name) for name in names}
@@ -50,6 +62,8 @@ def symbols(names: Iterable[str]) -> dict[str, str]:
 
 
 def _symbol(name: str) -> str:
+    if accented := re.fullmatch(r"([A-Za-z]+)_(hat|bar|tilde)", name):
+        return rf"\{accented[2]}{{{_symbol(accented[1])}}}"
     parts = re.fullmatch(r"([A-Za-z]+)(?:_?([0-9]+)|_([A-Za-z0-9]+))?", name)
     if parts is None:
         return _upright(name)

@@ -20,8 +20,8 @@ class Typesetter:
         """A symbol of the theorem's, marked if the rule has the same one."""
         return rf"{symbol}_{{\ast}}" if symbol in self.drawn.values() else symbol
 
-    def __call__(self, expr: Expr, before_step: bool = True) -> str:
-        """`expr`, with any part too long for a line named in `definitions`."""
+    def _short(self, expr: Expr, before_step: bool) -> dict[Expr, str]:
+        """The parts that have a symbol of their own."""
         short = {
             part: f"{{{self.drawn[text[5:-1]]}}}^{{+}}"
             for part, text in (next_names(self.rule) if before_step else {}).items()
@@ -30,6 +30,14 @@ class Typesetter:
             if part.op == "smoothness":
                 text = abbreviations(self.rule, part)[part]
                 short[part] = symbols([text])[text]
+        return short
+
+    def in_one_line(self, expr: Expr) -> str:
+        return to_latex(expr, self.drawn, self._short(expr, before_step=True))
+
+    def __call__(self, expr: Expr, before_step: bool = True) -> str:
+        """`expr`, with any part too long for a line named in `definitions`."""
+        short = self._short(expr, before_step)
         widths = dict.fromkeys(short, 1)
 
         def width(part: Expr, _: object) -> int:
