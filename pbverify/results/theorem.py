@@ -180,7 +180,8 @@ def _density(typeset: Typesetter, formula: Expr | None) -> str:
     if formula is None:
         return rf"Write ${quantity(rule)}$ for the value given by {subject}."
     lines = [f"{quantity(rule)} &= {typeset(formula)}", *typeset.take_definitions()]
-    return f"Then{'' if rule.origin and rule.origin.dimension else ', in every dimension $d$,'} {subject} satisfies\n{_aligned(lines)}"
+    scope = "" if rule.origin and rule.origin.dimension else ", in every dimension $d$,"
+    return f"Then{scope} {subject} satisfies\n{_aligned(lines)}"
 
 
 def _bound(typeset: Typesetter) -> str:

@@ -23,6 +23,13 @@ HEAVY_BALL = "v = mu*v - eta*grad(h); h = h + v"
         (["derive", "proximal_point", "--explain"], 0, "implicit function theorem"),
         (["derive", "relativistic_gd", "--explain"], 0, "none does"),
         (["derive", "gd", "--latex"], 0, r"\end{document}"),
+        (["derive", "heavy_ball", "--latex", "--part", "formula"], 0, r"\left(\mu\right)"),
+        (["derive", "heavy_ball"], 0, "conformal (factor mu)"),
+        (["derive", "gd", "--series", "1"], 0, "-eta*trace(hess(h)) + O(eta^2)"),
+        (["derive", "nesterov", "--objective", "quadratic"], 0, "logdet(I - eta*hess(h))"),
+        (["verify", "leapfrog", "--property", "symplectic"], 0, "proved"),
+        (["verify", "heavy_ball", "--property", "reversible"], 1, "refuted"),
+        (["verify", "heavy_ball", "--claim", "6*log(mu)", "--params", "w=2x3"], 0, "d = 6"),
     ],
 )
 def test_exit_status_and_output(words, status, shown, capsys):
@@ -36,11 +43,28 @@ def test_json_is_the_result_as_a_dictionary(capsys):
     main(["derive", "rmsprop", "--json", "--explain"])
     derived = json.loads(capsys.readouterr().out)
     assert derived == pb.derive("rmsprop").to_dict()
-    assert list(derived) == ["logdet", "injective", "condition", "reason"]
+    assert list(derived) == [
+        "logdet",
+        "injective",
+        "condition",
+        "reason",
+        "reading",
+        "warnings",
+        "assumptions",
+        "properties",
+    ]
     main(["verify", "gd", "--claim", "0", "--json"])
     verified = json.loads(capsys.readouterr().out)
     assert verified == pb.verify("gd", "0").to_dict()
-    assert list(verified) == ["verdict", "counterexample", "assumptions", "injective", "reason"]
+    assert list(verified) == [
+        "verdict",
+        "counterexample",
+        "assumptions",
+        "injective",
+        "reason",
+        "reading",
+        "warnings",
+    ]
 
 
 def test_bad_input_goes_to_standard_error(capsys):

@@ -13,14 +13,32 @@ matrix P
 h = h - lam*lambda*b1*b_1*delta*m*pi*where(h > 0, 1e-9, 1/3)*(inv(P) @ grad(h))*é_1_x^(1/3)^2
 é_1_x = é_1_x + (norm(h) < 1) + sum(h != 0)
 """
-RULES = ["adam", "sam", "runge_kutta3", "proximal_point", "damped_flow", "mirror_descent", AWKWARD]
+OPEN = r"""
+vector x0; noise xi; function F; potential K
+m_hat = F(m, hess(h) @ m) + grad(K, h)*K(h) + (k % 2)*xi + floor(h) + log1p(h^2) + expm1(x_prev)
+h = h - objective(h)*atan(pi*m_hat)*asin(a)*log2(b) + x0; m = m/2
+"""
+RULES = [
+    OPEN,
+    "h = h - inv(hess(h)) @ grad(h)",
+    "adam",
+    "sam",
+    "runge_kutta3",
+    "proximal_point",
+    "damped_flow",
+    "mirror_descent",
+    AWKWARD,
+]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_theorems_compile(tmp_path):
-    documents = [pb.derive(rule).to_latex() for rule in RULES]
+    results = [pb.derive(rule) for rule in RULES]
+    documents = [result.to_latex() for result in results]
     preamble, _ = documents[0].split(r"\begin{document}")
     bodies = [d.split(r"\begin{document}")[1].removesuffix(r"\end{document}") for d in documents]
+    bodies += [f"${result.to_latex(part='formula')}$" for result in results if result.logdet]
+    bodies += [result._repr_latex_() for result in results]
     source = "\n".join([preamble, r"\begin{document}", *bodies, r"\end{document}"])
     (tmp_path / "all.tex").write_text(source, encoding="ascii")
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "all.tex"]
