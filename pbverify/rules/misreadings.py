@@ -37,6 +37,10 @@ def _vectors(rule: Rule) -> list[str]:
     return [*(v for v, kind in rule.state.items() if kind is Kind.VECTOR), *temporaries]
 
 
+def _ignores_objective(rule: Rule) -> bool:
+    return not any(p.op in (*OF_OBJECTIVE, *UNKNOWNS) for p in nodes(*rule.updates.values()))
+
+
 def _stem(text: str, affixes: str, known: list[str]) -> str | None:
     """x, if `text` is a known x with one of the affixes, as x_prev and prev_x are."""
     stems = (x for x in known if re.fullmatch(f"{x}_?({affixes})|({affixes})_?{x}", text))
@@ -77,7 +81,7 @@ def _of_hyperparameter(rule: Rule, text: str) -> str | None:
         return f"{read} An index counts as time only if the text has one in braces, as {x}_{{t+1}}."
     if later := next((t for t in rule.temporaries if _stem(t, _LATER, [text])), None):
         return f"{read} To keep {later} for the next step, end with {text} = {later}."
-    if is_added and re.fullmatch(_GRADIENT, text):
+    if (is_added or _ignores_objective(rule)) and re.fullmatch(_GRADIENT, text):
         return f"{read} For the gradient, begin with {text} = grad({weights})."
     if is_added and _stem(text, _FIXED, vectors):
         return f"{read} For a constant vector, declare 'vector {text}'."
@@ -89,8 +93,8 @@ def _of_hyperparameter(rule: Rule, text: str) -> str | None:
         return f"{read} For the exponential function, write exp(x)."
     if text == "pi":
         return f"{read} It is 3.14... only in a rule that calls a function such as sin or cos."
-    is_exponent = any(text in names_in(exponent) for _, exponent in powers)
-    if text in _COUNTERS or (text in ("step", "count", "i") and is_exponent):
+    # The t of a bias correction, 1 - beta^t, is commonly left as a number: formulas hold for each.
+    if text in _COUNTERS and not any(exponent.value == text for _, exponent in powers):
         return f"{read} The step number is k, from 0; write k + 1 to count from 1."
     products = (part.args for part in parts if part.op == "*" and part.args[1].kind is Kind.VECTOR)
     if text in _MATRICES and any(text in (f.value for f in _factors(a)) for a, _ in products):
@@ -125,8 +129,7 @@ def _of_state(rule: Rule, variable: str) -> str | None:
 
 
 def _of_whole_rule(rule: Rule, statements: list[Statement]) -> Iterator[str]:
-    parts = list(nodes(*rule.updates.values()))
-    if not any(part.op in (*OF_OBJECTIVE, *UNKNOWNS) for part in parts):
+    if _ignores_objective(rule):
         yield "The rule has no gradient, so it ignores the objective. The gradient is grad(x)."
     for a, b in combinations(rule.state, 2):
         if rule.updates[a] is rule.updates[b] and not rule.flow:

@@ -66,7 +66,7 @@ def test_code_with_another_path_gets_no_verdict():
 
 @pytest.mark.parametrize("claim", ["d*log(mu) <= d*(mu - 1)", "0 == 0", "(mu < 1) or not mu"])
 def test_a_comparison_is_no_claim(claim):
-    with pytest.raises(pb.InputError, match="a claim is a formula.*prove"):
+    with pytest.raises(pb.InputError, match=r"a claim is a formula.*prove"):
         pb.verify("heavy_ball", claim)
 
 
