@@ -166,6 +166,7 @@ def _of_signs(rule: Rule, statements: list[Statement]) -> Iterator[str]:
     """Signs that papers use in two senses."""
     vectors = _vectors(rule)
     trees = [tree for s in statements if s.value for tree in s.value.walk()]
+    has_upper_index = re.search(r"\^[{(][tkn] ?\+ ?1[})] *&?=", rule.text)
     for tree in trees:
         written = tree.token.source[tree.token.offset : tree.token.offset + 6]
         of_vectors = all(
@@ -176,6 +177,8 @@ def _of_signs(rule: Rule, statements: list[Statement]) -> Iterator[str]:
             yield "A dot between vectors was read entry by entry. For a number, write dot(a, b)."
         if tree.token.text == "abs" and of_vectors and not written.startswith("abs"):
             yield "|x| of a vector was read entry by entry. For its length, write norm(x)."
+        if tree.op == "^" and tree.args[1].token.text in ("t", "k", "n") and has_upper_index:
+            yield f"{tree.args[0].token.text}^{tree.args[1].token.text} was read as a power, not an index."
         is_timed = tree.op == "name" and re.fullmatch(r".+_[tkn]|.+[tk]", tree.token.text)
         rest = tree.token.source[tree.token.offset :][:80]
         if is_timed and tree.token.text in vectors and (lag := re.match(r"\w+([-−+])1\b", rest)):

@@ -18,7 +18,7 @@ _MAX_PASSES = 4  # of one rewrite, for accents and fonts inside one another
 
 _MARKS = re.compile(
     r"""[^\x00-\x7f] | [\\{\[$] | \|\| | <- | -> | \^\+ | \)[ ]*:?=(?!=)
-    | \b(grad|nabla)[ _]?\w+\( | ^[ \t]*(while|for|repeat)\b""",
+    | \b(grad|nabla)[ _]?\w+\( | \w[ ]grad\( | '\( | ^[ \t]*(while|for|repeat)\b""",
     re.VERBOSE | re.MULTILINE | re.IGNORECASE,
 )
 _OPERATORS = "exp log ln sin cos tan sinh cosh tanh arcsin arctan min max sign sgn det diag tr"
@@ -139,10 +139,14 @@ _PSEUDOCODE: list[Rewrite] = [
     (rf"(?i){_START}(?:while|for|repeat){_NOT_ASSIGNED}.*", _loop),
     (r"(?i)^ *(?:[0-9]+: *)?(?:initiali[sz]e:? (?=\w))?", ""),
     (r"(?<=[^\s(,*/+=←-]) +\(([A-Z][a-z]{2,}) [a-z0-9][-\w .,']*\) *$", _remark),
+    (
+        r"(?:\\text\{ *for *\}|\bfor)? *\b([tkn]) *= *([01]) *,[\d, ]*(?:\\l?dots|…|\.\.\.).*",
+        r"; \1 = \2",
+    ),
     (r"\\text\{ *(?:where|with|and) *\}|\b(?:where|with) +(?=[^\s(]+ *=(?!=))", ";"),
     (r"\\q?quad(?=[^=\n+*/-]*(?:\{[^{}\n]*\}[^=\n+*/-]*)?=(?!=))", ";"),
     (r"\\q?quad", " "),
-    (rf"(?<![0-9.])\.(?= *(?:$|;))|,(?=\s*(?:\Z|;|{END_OF_LOOP}))", ""),
+    (rf"(?<![0-9.])\.(?= *(?:$|;))|,(?=\s*(?:\Z|{END_OF_LOOP}))", ""),
     (r"\n\s*(?=[-+])", " "),
 ]
 _NAMES: list[Rewrite] = [
@@ -160,6 +164,13 @@ _NAMES: list[Rewrite] = [
     ),
     (r"(?<=\w) +(?=_)", ""),
     (r"Δ +(?=[^\W\d_])", "Δ"),
+    (rf"\bE *\[ *(\w+) *(?:{_TWICE}) *\] *?(?=_)", r"E\g<1>2"),
+    (rf"‖ *({_TWICE})?_ *(?:2|\{{2\}})", r"‖\1"),
+    (r"(?<=\^[tkn])(?=[A-Za-z]_[{tkn])", " "),
+    (rf"([^\W\d]\w*(?:{_GROUP})?) *(?:\\sim|∼) *[N𝒩] *\( *0 *, *(?:1|I|I_d) *\)", r"; noise \1"),
+    (rf"{FRACTION}\{{ *∂ *(\w+) *\}}\{{ *∂ *(?!t\b)(\w+(?:{_GROUP})?) *\}}", r"∇\1(\2)"),
+    (rf"∂ *(\w+) */ *∂ *(?!t\b)(\w+(?:{_GROUP})?)", r"∇\1(\2)"),
+    (r"\b([fFLJCUV])'(?=\()", r"∇\1"),
     (r"(?<=\w) *(?:\^ *(?:\* ?|\{ *\* *\})|_ *(?:\* ?|\{ *\* *\}))", "_star "),
     (rf"\^ *(?:\{{ *[T{TRANSPOSED}] *\}}|T(?![a-z]{{2}})|{TRANSPOSED})|ᵀ", f" {TRANSPOSED} "),
     (r"\^\{ *(?:[*⊙∘]|\\circ)", "^{"),
@@ -174,8 +185,8 @@ _NAMES: list[Rewrite] = [
     ),
 ]
 _SIGNS: list[Rewrite] = [
+    (r", *(?=;)", ""),
     (rf"_{_GROUP}", _subscript),
-    (r"‖ *_ *(?:2|\{2\})", "‖"),
     (r"⟨", " dot("),
     (r"⌊", " floor("),
     (r"[⟩⌋]", ")"),

@@ -21,6 +21,10 @@ MAX_EXPONENT = 1000
 DECLARATIONS = ("state", "scalar", "real", "weights", "matrix")
 CONSTANTS = ("matrix", "vector", "noise", "function", "potential")  # declared, and never assigned
 KEYWORDS = tuple(dict.fromkeys(("assume", *DECLARATIONS, *CONSTANTS, "default", "define")))
+_AFTER_TARGET = {
+    **dict.fromkeys("+-", "A time index goes in braces, as in x_{t+1}."),
+    ",": "Assign one name at a time. With time indices, as in x_{t+1}, the order does not matter.",
+}
 
 
 @dataclass(frozen=True)
@@ -191,6 +195,8 @@ class _Parser:
             if not target.text.isidentifier():
                 raise first.error("name the variable that changes, as in dh/dt = -grad(h).")
             return [Statement("rate", target, self.expression())]
+        if advice := _AFTER_TARGET.get(self.peek().text):
+            raise self.peek().error(f"expected '=' after '{first.text}'. {advice}")
         raise self.peek().error(
             f"expected '=' after '{first.text}'. A statement is an assignment such as "
             f"h = h - eta*grad(h), or starts with one of: {', '.join(KEYWORDS)}."

@@ -49,6 +49,7 @@ GD = "h = h - eta*grad(h)"
         ("g = ∇f(h); h = h - η*g/(g·g)", r"dot\(a, b\)"),
         ("h ← h − η∇f(h)/|∇f(h)|", r"norm\(x\)"),
         ("p = p - η*∇U(q); q = q + η*∇K(p)", "potential K"),
+        ("x^{k+1} = x^k - a^k*grad(x^k)", "as a power"),
         ("x_k = x_{k-1} - grad(x_{k-1})/k", r"k \+ 1"),
         ("g = grad(h); s = b*s + g^2 + eps; h = h - eta*g/(sqrt(s) + e)", None),
         ("h = h - step*clip(grad(h), -c, c)*min(1, v_max/norm(h))", None),

@@ -58,6 +58,11 @@ SPELLINGS = {
         r"x^+ = x - \eta\nabla f(x)",
         "next(x) = x - eta*grad(x)",
         "x <- x - eta*grad(x)",
+        "x = x - eta grad(x)",
+        "x = x - eta*f'(x)",
+        r"x := x - \eta \frac{\partial L}{\partial x}",
+        "x_{t+1} = x_t - η ∂L/∂x_t",
+        r"x_{k+1} = x_k - \eta \nabla f(x_k), \quad k = 0, 1, 2, \ldots",
         "x -> x - eta*grad(x)",
         "x ← x − η∇f(x)",
         "x = x - η∇C(x)",
@@ -111,6 +116,10 @@ SPELLINGS = {
         r"""g_t = \nabla f(x_t) \\ s_t = s_{t-1} + g_t \odot g_t \\
         x_{t+1} = x_t - \frac{\eta}{\sqrt{s_t + \epsilon}} g_t"""
     ],
+    "Eg2 = gamma*Eg2 + grad(x)^2; x = x - beta^(k + 1)*Eg2/norm(x)^2": [
+        r"""E[g^2]_t = \gamma E[g^2]_{t-1} + \nabla f(x_t)^2
+        x_{t+1} = x_t - \beta^t E[g^2]_t/\|x_t\|^2_2"""
+    ],
     "x = x - eta*(grad(x) + lambda*x)": [
         "x ← x − η(∇f(x) + λx)",
         r"g_t = \nabla f(x_{t-1}); g_t = g_t + \lambda x_{t-1}; x_t \gets x_{t-1} - \eta g_t",
@@ -129,7 +138,8 @@ SPELLINGS = {
         r"x_{t+1} = x_t - \frac{f(x_t) - f^*}{\|\nabla f(x_t)\|^2} \nabla f(x_t)"
     ],
     "noise xi; x = x - eta*grad(x) + sqrt(2*eta)*xi": [
-        r"noise \xi_t; x_{t+1} = x_t - \eta \nabla U(x_t) + \sqrt{2\eta}\,\xi_t"
+        r"noise \xi_t; x_{t+1} = x_t - \eta \nabla U(x_t) + \sqrt{2\eta}\,\xi_t",
+        r"x \gets x - \eta\nabla U(x) + \sqrt{2\eta}\xi, \quad \xi \sim \mathcal{N}(0, I)",
     ],
     "potential K; p = p - eta*grad(q); q = q + eta*grad(K, p)": [
         r"potential K; p \gets p - \eta \nabla U(q); q \gets q + \eta \nabla K(p)",
