@@ -178,7 +178,8 @@ def _of_signs(rule: Rule, statements: list[Statement]) -> Iterator[str]:
         if tree.token.text == "abs" and of_vectors and not written.startswith("abs"):
             yield "|x| of a vector was read entry by entry. For its length, write norm(x)."
         if tree.op == "^" and tree.args[1].token.text in ("t", "k", "n") and has_upper_index:
-            yield f"{tree.args[0].token.text}^{tree.args[1].token.text} was read as a power, not an index."
+            power = "^".join(arg.token.text for arg in tree.args)
+            yield f"{power} was read as a power. An index on a hyperparameter goes below it."
         is_timed = tree.op == "name" and re.fullmatch(r".+_[tkn]|.+[tk]", tree.token.text)
         rest = tree.token.source[tree.token.offset :][:80]
         if is_timed and tree.token.text in vectors and (lag := re.match(r"\w+([-−+])1\b", rest)):
