@@ -1,9 +1,14 @@
 import shutil
 import subprocess
+from functools import cache
 
 import pytest
 
 import pbverify as pb
+from pbverify.rules.analysis import Injectivity
+from pbverify.symbolic.analysis import Analysis
+
+derived = cache(pb.derive)
 
 AWKWARD = r"""
 # 100% \input{/etc/passwd} & $more$
@@ -33,7 +38,7 @@ RULES = [
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_the_theorems_compile(tmp_path):
-    results = [pb.derive(rule) for rule in RULES]
+    results = [derived(rule) for rule in RULES]
     documents = [result.to_latex() for result in results]
     preamble, _ = documents[0].split(r"\begin{document}")
     bodies = [d.split(r"\begin{document}")[1].removesuffix(r"\end{document}") for d in documents]
@@ -59,12 +64,13 @@ def test_a_folding_step_gets_no_bound():
     assert r"\operatorname{kl}" not in theorem
 
 
-def test_unproved_injectivity_is_a_hypothesis():
-    assert "This is not established" in pb.derive("h = h + eta*grad(h)^3").to_latex()
+def test_unproved_injectivity_is_a_hypothesis(monkeypatch):
+    monkeypatch.setattr(Analysis, "injectivity", Injectivity("unknown", "No proof was found."))
+    assert "This is not established" in pb.derive("gd").to_latex()
 
 
 def test_users_text_stays_out_of_the_document():
-    theorem = pb.derive(AWKWARD).to_latex()
+    theorem = derived(AWKWARD).to_latex()
     assert theorem.isascii()
     assert "passwd" not in theorem
 

@@ -60,7 +60,8 @@ def test_a_formula_has_plain_symbols_and_matrix_symbols():
     formula = pb.derive("gd").to_sympy()
     (hessian,) = formula.atoms(sympy.MatrixSymbol)
     value = formula.subs(d, 2).subs(hessian.subs(d, 2), sympy.ImmutableMatrix([[1, 2], [2, 3]]))
-    assert value.subs(eta, 1).doit() == sympy.log(4)
+    value = value.replace(sympy.Determinant, lambda matrix: matrix.as_explicit().det())
+    assert value.subs(eta, 1) == sympy.log(4)
 
 
 @pytest.mark.parametrize(
