@@ -13,6 +13,7 @@ from jax import Array
 from pbverify.models import spectrum
 from pbverify.models.heads import Head
 from pbverify.numeric.evaluate import thin_product
+from pbverify.numeric.volume import log_determinant, sum_of_log_pivots
 
 # With fewer batches or smaller ones, all the Gram matrices together cost next to nothing.
 _SKETCHED_BATCHES, _SKETCHED_SIDE = 16, 128
@@ -116,39 +117,44 @@ class Linear:
         """
         rows, shape = batch[0], (self.features, self.outputs)
         count, outputs = len(rows), self.outputs
-        blocks = jax.vmap(jax.hessian(self.head.objective))(rows @ point.reshape(shape), batch[1])
-        blocks /= count
         if count < self.features:  # det(I + W U'AU) = det(I + A U W U')
             weight = coefficient / constant
             if weight.ndim:
                 grams = jax.lax.map(lambda w: (rows * w) @ rows.T, weight.reshape(shape).T)
             else:
                 grams = weight * (rows @ rows.T)[None]
+            blocks = self._blocks(batch, point)
             curved = blocks.transpose(1, 0, 2)[..., None] * grams.transpose(1, 0, 2)
             matrix = jnp.eye(count * outputs) + curved.reshape(count * outputs, -1)
             outside = jnp.sum(jnp.log(abs(jnp.broadcast_to(constant, point.shape))))
-            return outside + _log_determinant(matrix, symmetric=False)
-        first, second = np.triu_indices(outputs)
-        place = np.zeros((outputs, outputs), int)
-        place[first, second] = place[second, first] = np.arange(len(first))
-        distinct = jax.lax.map(lambda a: (rows.T * a) @ rows, blocks[:, first, second].T)
-        hessian = distinct[place].transpose(0, 2, 1, 3).reshape(len(point), -1)
+            return outside + log_determinant(matrix)
+        hessian = self._by_outputs(batch, point).transpose(0, 2, 1, 3).reshape(len(point), -1)
 
         def by_output(values: Array) -> Array:
             return values.reshape(shape).T.reshape(-1, 1) if values.ndim else values
 
         matrix = by_output(constant) * jnp.eye(len(point)) + by_output(coefficient) * hessian
-        return _log_determinant(matrix, symmetric=not coefficient.ndim)
+        return log_determinant(matrix) if coefficient.ndim else _symmetric_log_determinant(matrix)
+
+    def hessian(self, batch: tuple[Array, Array], point: Array) -> Array:
+        return self._by_outputs(batch, point).transpose(2, 0, 3, 1).reshape(len(point), -1)
+
+    def _by_outputs(self, batch: tuple[Array, Array], point: Array) -> Array:
+        """The Hessian, as a features x features block for each pair of outputs."""
+        first, second = np.triu_indices(self.outputs)
+        place = np.zeros((self.outputs, self.outputs), int)
+        place[first, second] = place[second, first] = np.arange(len(first))
+        rows, entries = batch[0], self._blocks(batch, point)[:, first, second].T
+        return jax.lax.map(lambda a: (rows.T * a) @ rows, entries)[place]
+
+    def _blocks(self, batch: tuple[Array, Array], point: Array) -> Array:
+        """Each row's share of the Hessian by the outputs."""
+        outputs = batch[0] @ point.reshape(self.features, self.outputs)
+        return jax.vmap(jax.hessian(self.head.objective))(outputs, batch[1]) / len(outputs)
 
 
-def _log_determinant(matrix: Array, symmetric: bool) -> Array:
+def _symmetric_log_determinant(matrix: Array) -> Array:
     """Cholesky takes half the work, and gives NaN unless the matrix is positive definite."""
-
-    def by_elimination() -> Array:
-        return jnp.linalg.slogdet(matrix.T)[1]  # LAPACK wants columns, so this saves a copy
-
-    if not symmetric:
-        return by_elimination()
     root = jax.lax.linalg.cholesky(matrix.T, symmetrize_input=False)
-    value = 2 * jnp.sum(jnp.log(jnp.diag(root)))
-    return jax.lax.cond(jnp.isnan(value), by_elimination, lambda: value)
+    value = sum_of_log_pivots(jnp.diag(root) ** 2, jnp.diag(matrix))
+    return jax.lax.cond(jnp.isnan(value), lambda: log_determinant(matrix), lambda: value)

@@ -9,8 +9,7 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from pbverify.numeric import dither
-from pbverify.numeric.evaluate import Operator, State, map_columns
+from pbverify.numeric.evaluate import Operator, State, largest, map_columns
 from pbverify.numeric.probes import draw_probe
 from pbverify.numeric.terms import affine_form
 from pbverify.numeric.volume import Site, stretch_charge, weighted_trace
@@ -26,6 +25,7 @@ class Interval(NamedTuple):
     begin: Array
     end: Array
     width: Array  # the least of the start's, to which the absolute tolerance is relative
+    push: Callable[[State, Array], State] | None  # (state, the field's speed) -> a rate to add
 
 
 def linearised(field: Field, time: Array, state: State) -> tuple[Array, Operator]:
@@ -61,7 +61,8 @@ def follow_with(
     def with_dial(time: Array, state: State, both: tuple[Any, Array]) -> tuple[State, Any]:
         velocity, others = rates(time, state, both[0])
         pace = speed(field, time, state)
-        velocity = jax.tree.map(jnp.add, velocity, dither.push(state, pace))
+        if interval.push:
+            velocity = jax.tree.map(jnp.add, velocity, interval.push(state, pace))
         return velocity, (others, pace / 2 * jnp.array([-both[1][1], both[1][0]]))
 
     end, (carried, _) = _follow(field, with_dial, start, (carried, jnp.ones(2)), interval)
@@ -74,7 +75,7 @@ def _follow(
     from pbverify.numeric.solver import solve  # diffrax is slow to load, and only flows need it
 
     # An absolute error must be small beside the start's spread, and beside a state that has shrunk.
-    size = jnp.max(abs(ravel_pytree(start)[0]))
+    size = largest(abs(ravel_pytree(start)[0]))
     unit = jnp.minimum(interval.width, jnp.where(size > 0, size, jnp.inf))
 
     def scaled(state: State, factor: Array) -> State:

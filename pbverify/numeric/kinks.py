@@ -32,7 +32,9 @@ _SMOOTH = {
     *("exp", "exp2", "expm1", "logistic", "tanh", "sinh", "cosh", "asinh"),
     *("sin", "cos", "atan", "erf", "erfc"),
 }
-SINGLE_PRECISION = "a cast below float64"
+SINGLE_PRECISION = "arithmetic below float64"
+_ALGORITHMS = jax.lax.DotAlgorithm, jax.lax.DotAlgorithmPreset, jax.lax.Tolerance
+_FULL_PRECISION = jax.lax.DotAlgorithmPreset.DEFAULT, jax.lax.DotAlgorithmPreset.F64_F64_F64
 # What to call a suspect and what to use instead, the likeliest culprits first.
 _REMEDIES = {
     "ReLU": "jax.nn.softplus, gelu or tanh",
@@ -104,11 +106,13 @@ def _equation_degrees(equation: Any, args: list[float], suspects: list[str]) -> 
             return results
         suspects.append("a custom derivative")
         return [inf] * count
+    if not inner and _lowers_precision(equation, args):
+        suspects.append(SINGLE_PRECISION)
+        return [inf] * count
     if op == "convert_element_type" and params["new_dtype"] != np.float64:
         before = equation.invars[0].aval.dtype
         if before == np.float64 and params["new_dtype"] != np.bool_:
-            narrow = jnp.issubdtype(params["new_dtype"], jnp.floating)
-            suspects.append(SINGLE_PRECISION if narrow else "rounding")
+            suspects.append("rounding")
         return [inf]
     if op in _LINEAR or (op == "div" and not args[1]):
         return [max(args)] * count
@@ -121,6 +125,23 @@ def _equation_degrees(equation: Any, args: list[float], suspects: list[str]) -> 
             _degrees(body, [inf] * len(body.invars), suspects)
         suspects.append(_NAMES.get(op, op))
     return [inf] * count
+
+
+def _lowers_precision(equation: Any, degrees: list[float]) -> bool:
+    """By a cast, or by an option such as `preferred_element_type` or `precision`, with no cast."""
+
+    def bits(variable: Any) -> int:
+        dtype = getattr(variable.aval, "dtype", np.bool_)
+        return int(jnp.finfo(dtype).bits) if jnp.issubdtype(dtype, jnp.inexact) else 0
+
+    if not any(bits(v) == 64 for v, d in zip(equation.invars, degrees, strict=True) if d):
+        return False  # a mask or a count that is made of the weights has no digits to lose
+    if equation.primitive.name == "reduce_precision":
+        return bool(equation.params["mantissa_bits"] < 52)
+    algorithms = [equation.params.get(name) for name in ("precision", "accuracy")]
+    return any(0 < bits(variable) < 64 for variable in equation.outvars) or any(
+        isinstance(one, _ALGORITHMS) and one not in _FULL_PRECISION for one in algorithms
+    )
 
 
 @partial(jax.jit, static_argnums=0)

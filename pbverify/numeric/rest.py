@@ -11,11 +11,19 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from pbverify.numeric import flow
-from pbverify.numeric.evaluate import State, map_columns, smoothness_key
+from pbverify.numeric.evaluate import (
+    Objective,
+    Operator,
+    State,
+    largest,
+    map_columns,
+    smoothness_key,
+)
 from pbverify.rules.expr import Expr, Kind, name, nodes
 from pbverify.rules.rule import Rule
 
 _SINGULAR = 1e-10  # below this, rounding cannot tell a direction from one that has collapsed
+_LONG = 1e3  # beside columns longer than this, that threshold grows in proportion
 _MARGIN = 1e-9
 
 
@@ -28,23 +36,20 @@ def initial_basis(state: Mapping[str, np.ndarray], weights: str) -> State:
     }
 
 
-def carry_basis(
-    step: Callable[[State], State], state: State, basis: State
-) -> tuple[State, State, Array]:
-    """The next state, an orthonormal basis of its sensitivity, and the volume that was lost."""
+def pushed(step: Callable[[State], State], state: State, basis: State) -> tuple[State, Array]:
+    """The next state, and the columns that the step's Jacobian makes of the basis."""
     flat, unravel = ravel_pytree(state)
     after, push = jax.linearize(lambda x: ravel_pytree(step(unravel(x)))[0], flat)
-    columns = map_columns(push, jnp.concatenate(jax.tree.leaves(basis)))
-    return unravel(after), *_renewed(basis, columns)
+    return unravel(after), map_columns(push, jnp.concatenate(jax.tree.leaves(basis)))
 
 
-def carry_basis_along(
+def carried_along(
     field: flow.Field, state: State, basis: State, interval: flow.Interval
-) -> tuple[State, State, Array]:
+) -> tuple[State, Array, Array]:
     """The same for a flow. The sensitivity is part of what the solver keeps within tolerance.
 
-    Its motion within its own span changes only the volume, so that part is counted and left out,
-    and the columns keep their lengths however much the flow contracts.
+    Its motion within its own span changes only the volume, so that part is left out and returned
+    as a third result, and the columns keep their lengths however much the flow contracts.
     """
     unravel = ravel_pytree(state)[1]
 
@@ -57,23 +62,48 @@ def carry_basis_along(
 
     start = jnp.concatenate(jax.tree.leaves(basis)), jnp.zeros(())
     after, (columns, lost) = flow.follow_with(field, rates, state, start, interval)
-    basis, drift = _renewed(basis, columns)
-    return after, basis, lost + drift
+    return after, columns, lost
 
 
-def _renewed(basis: State, columns: Array) -> tuple[State, Array]:
+def with_hessian(objective: Objective, hessian: Operator) -> Objective:
+    """The same function. Its Hessian is formed once, in place of a product for each column."""
+    value, gradient = jax.custom_jvp(objective), jax.custom_jvp(jax.grad(objective))
+    value.defjvps(lambda change, _, point: gradient(point) @ change)
+    gradient.defjvps(lambda change, _, point: hessian(point) @ change)
+    return value
+
+
+def renewed(basis: State, columns: Array) -> tuple[State, Array]:
     """The columns made orthonormal and shaped like `basis`, and the volume that they had lost."""
-    blocks, structure = jax.tree.flatten(basis)
+    longest = largest(jnp.linalg.norm(columns, axis=0))
     columns, stretches = orthonormalise(columns)
-    blocks = jnp.split(columns, np.cumsum([len(block) for block in blocks])[:-1])
-    charge = jnp.where(jnp.min(stretches) > _SINGULAR, -jnp.sum(jnp.log(stretches)), jnp.nan)
-    return jax.tree.unflatten(structure, blocks), charge
+    distinct = stretches > _SINGULAR * jnp.maximum(1, longest / _LONG)
+    return _blocks(basis, columns), -jnp.sum(jnp.log(jnp.where(distinct, stretches, jnp.nan)))
+
+
+def _blocks(basis: State, columns: Array) -> State:
+    blocks, structure = jax.tree.flatten(basis)
+    ends = np.cumsum([len(block) for block in blocks])[:-1]
+    return jax.tree.unflatten(structure, jnp.split(columns, ends))
 
 
 def orthonormalise(columns: Array) -> tuple[Array, Array]:
-    """Rescaling alone would let the columns collapse onto one another."""
+    """Q and the diagonal of R. Rescaling alone would let the columns collapse onto one another."""
     q, r = jnp.linalg.qr(columns)
     return q, abs(jnp.diag(r))
+
+
+def keeps_orientation(basis: State, columns: Array, weights: str) -> Array:
+    """Whether no eigenvalue of dh'/dh has a negative real part, h' being the next weights.
+
+    A direction that turns over here, and not where the objective is flat, makes a fold. A change
+    of sign in det dh/dh_0 always shows as such an eigenvalue, but misses an even number of them.
+    """
+    change = jnp.linalg.solve(basis[weights].T, _blocks(basis, columns)[weights].T)
+    definite = jnp.isfinite(jnp.sum(jnp.linalg.cholesky(change + change.T)))  # far cheaper
+    return jax.lax.cond(
+        definite, lambda: definite, lambda: jnp.all(jnp.linalg.eigvals(change).real > 0)
+    )
 
 
 def final_charge(weights_block: np.ndarray) -> np.ndarray:

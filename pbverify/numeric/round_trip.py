@@ -80,13 +80,15 @@ def _undo_descent(
 
     offset, (decay, rate) = jax.value_and_grad(step, (0, 1))(0.0, 0.0)
     allowed = _SOLVER_TOLERANCE * jnp.min(_scales(after, widths)[variable]) / factored.reach
+    base = (result - offset) / decay
+    point = Evaluator(jnp.sum, result.size, {**names, variable: base}).point(rule.before(variable))
     found = narrow.fixed_point(
         factored,
-        (result - offset) / decay,
+        point,
         lambda projected: -rate / decay * jax.grad(factored.inner)(projected),
         lambda residual: jnp.linalg.norm(residual) / allowed,
     )
-    return {variable: found}
+    return {variable: found - (point - base)}
 
 
 def _equations(rule: Rule) -> dict[str, Expr]:

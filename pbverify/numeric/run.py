@@ -1,88 +1,46 @@
 """The certified run: steps with their charges and checks, compiled to go a chunk at a time.
 
-All that a run carries is in `Carry`, and step k's probe depends on the key and k alone, so the
-result does not depend on where the chunks end.
+All that a run carries is in `Carry`, and all that is random in step k depends on the key and k
+alone, so the result does not depend on where the chunks end.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from enum import IntEnum
-from functools import cached_property, lru_cache, partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.flatten_util import ravel_pytree
 
-from pbverify.numeric import dither, flow, narrow, rest, round_trip, volume
-from pbverify.numeric.batches import Batch, Batches
-from pbverify.numeric.evaluate import Evaluator, Hyper, Objective, State, smoothness_key
-from pbverify.numeric.probes import draw_probe
-from pbverify.numeric.step import compile_step, dimension_of, evaluator_at
-from pbverify.numeric.terms import split_terms
-from pbverify.rules.expr import Expr
-from pbverify.rules.rule import Rule
+from pbverify.numeric import response, rest, round_trip
+from pbverify.numeric.disturbance import DISTURBANCES, Disturbance, Noise
+from pbverify.numeric.evaluate import Evaluator, Hyper, State
+from pbverify.numeric.motion import Charged, Flow, Motion, Step
+from pbverify.numeric.program import BATCH, END_TIME, Carry, Context, Failure, Program
+from pbverify.numeric.step import dimension_of
+
+__all__ = ["BATCH", "END_TIME", "Carry", "Context", "Failure", "Program"]
 
 CHUNK = 64
-# Keys of a step's inputs, beside the hyperparameters and the clock. No rule can spell them.
-BATCH, END_TIME = "batch()", "end()"
+
+_WORST_ROUNDING = 1e-4  # nats, in one step's formula
+# The gradient's response is tested at every step where that is cheap beside the step itself.
+# Elsewhere it is tested at a random share of them, and at each one that earns much credit.
+_CHEAP_STEP, _TESTED_SHARE, _MUCH_CREDIT = 1e5, 1 / 32, 2.0
 
 
-class Failure(IntEnum):
-    NONE = 0
-    DIVERGED = 1
-    OUTSIDE = 2  # of the rule's assumptions on the state
-    ROUND_TRIP = 3
-    VOLUME = 4
+class _Taken(NamedTuple):
+    """A step, as the kind of run accounts for it."""
 
-
-@dataclass(frozen=True)
-class Program:
-    """All that is fixed at compile time. Equal programs share one compilation."""
-
-    rule: Rule = field(compare=False)
-    formula: Expr | None
-    objective: Callable[[Array, Batch], Array]
-    hessian_trace: Callable[..., Array] | None  # (batch, point, weight, lengths) -> a trace
-    route: volume.Route | None  # None trains without counting volume
-    round_trip: bool = False
-    from_rest: bool = False
-    surrogates: bool = False
-    # Shortcuts that the model offers. They change the time, and not the result's distribution.
-    log_determinant: Callable[..., Array] | None = None  # a `LogDeterminant`, the batch first
-    factored: Callable[[Batch], narrow.Factored | None] | None = None
-    _rule_key: tuple[Any, ...] = field(init=False)
-
-    def __post_init__(self) -> None:
-        key = (tuple(self.rule.updates.items()), self.rule.assumptions, self.rule.flow)
-        object.__setattr__(self, "_rule_key", key)
-
-
-class Context(NamedTuple):
-    """The arrays that stay the same throughout a run."""
-
-    data: Batches
-    matrices: Mapping[str, Any]
-    roots: Mapping[str, Array]
-    widths: State  # of the start
-    key: Array
-    # |z|^2, or |R'z|^2 for a root: by `smoothness_key`, batch and row, as far as they are known.
-    lengths: Mapping[str, Array] | None = None
-
-
-class Carry(NamedTuple):
-    state: State  # on failure, `run_chunk` gives the state before the step that failed
-    k: Array  # the steps completed
-    tallies: dict[str, Array]  # "volume", and any surrogates
-    failure: Array
-    round_trip_error: Array  # the largest so far
-    basis: State | None  # the sensitivity of a run from rest
+    charged: Charged
+    checks: dict[Failure, Array]  # each is true where it passes
+    basis: State | None = None
+    repeats: Array | int = 1  # for how many steps an error in this one goes on acting
 
 
 def begin(program: Program, state: Mapping[str, Any]) -> Carry:
-    names = ("volume", "frobenius", "trace_norm", "outside") if program.surrogates else ("volume",)
+    names = ["volume", "unresolved", *("frobenius", "trace_norm", "outside") * program.surrogates]
     weights = program.rule.weights
     basis = rest.initial_basis(state, weights) if program.from_rest and weights else None
     zero, no_steps = jnp.asarray(np.float64(0)), jnp.asarray(np.int64(0))
@@ -118,11 +76,12 @@ def _compile(program: Program) -> Callable[..., Carry]:
 def run_steps(
     program: Program, start: Carry, inputs: Mapping[str, Array], stop: int, context: Context
 ) -> Carry:
-    pattern, placed = dither.draw(start.state, context.key), context.data.gathered
+    disturbance = DISTURBANCES[program.disturbance](program, start.state, context)
+    placed = context.data.gathered
 
     def step(carry: Carry) -> Carry:
         row = {name: jnp.asarray(column)[carry.k - start.k] for name, column in inputs.items()}
-        return placed(advance(program, carry, row, context, pattern))
+        return placed(_advance(program, carry, row, context, disturbance))
 
     def unfinished(carry: Carry) -> Array:
         return (carry.k < stop) & (carry.failure == 0)
@@ -130,149 +89,86 @@ def run_steps(
     return placed(jax.lax.while_loop(unfinished, step, placed(start)))
 
 
-def advance(
-    program: Program, carry: Carry, inputs: Hyper, context: Context, pattern: State
+def _advance(
+    program: Program, carry: Carry, inputs: Hyper, context: Context, disturbance: Disturbance
 ) -> Carry:
-    rule, state, basis = program.rule, carry.state, carry.basis
-    here = _Step(program, inputs, context, carry.k, dimension_of(rule, state))
+    kind = Flow if program.rule.flow else Step
     if program.route is None:
-        after, charges = here.move(state), {"volume": jnp.zeros(())}
-    elif basis is not None:
-        after, basis, charge = here.carry_basis(state, basis)
-        charges = {"volume": charge}
-    else:
-        after, charges = here.follow_flow(state) if rule.flow else here.take_step(state)
-    error = jnp.zeros(())
-    if program.round_trip:
-        objective = (round_trip.is_descent(rule) and here.factored) or here.objective
-        error = round_trip.round_trip_error(
-            rule, objective, state, after, here.names, context.widths
-        )
-    outside = jnp.asarray(False)
-    if basis is None and program.route is not None:
-        value = Evaluator(here.objective, dimension_of(rule, state), {**here.names, **state})
-        for assumption in filter(rule.reads_state, rule.assumptions):
-            outside |= ~jnp.all(value(assumption) == 1)
-    if program.route is not None:
-        after = dither.disturb(after, pattern, carry.k, {rule.weights, *context.widths})
-    failure = jnp.select(
-        [
-            outside,
-            ~jnp.isfinite(sum(jnp.sum(x) for x in after.values())),  # one bad term spoils a sum
-            ~(error <= round_trip.TOLERANCE),
-            ~jnp.isfinite(charges["volume"]),
-        ],
-        [Failure.OUTSIDE, Failure.DIVERGED, Failure.ROUND_TRIP, Failure.VOLUME],
-    ).astype(carry.failure.dtype)
-    return Carry(
-        after,
-        carry.k + (failure == 0),
-        {name: total + charges[name] for name, total in carry.tallies.items()},
-        failure,
-        jnp.maximum(carry.round_trip_error, error),
-        basis,
+        after = kind(program, carry, inputs, context, None).move(carry.state)
+        return _unless_failed(carry._replace(state=after), {Failure.DIVERGED: _is_finite(after)})
+    motion = kind(program, carry, inputs, context, disturbance)
+    taken = _whole_state(motion) if carry.basis is None else _from_rest(motion, carry.basis)
+    error = _round_trip_error(motion, taken.charged.state) if program.round_trip else jnp.zeros(())
+    after = disturbance.disturb(motion.value, motion.duration, taken.charged.state, carry.k)
+    tallies = dict(carry.tallies)
+    for name, charge in taken.charged.charges.items():
+        tallies[name] += charge
+    if isinstance(disturbance, Noise) and program.trusts_derivatives:
+        tallies["unresolved"] += _doubt(motion, disturbance, taken)
+        now, before = (t["unresolved"] - response.ALLOWANCE for t in (tallies, carry.tallies))
+        tallies["volume"] += jnp.maximum(now, 0) - jnp.maximum(before, 0)
+    total = sum(jnp.sum(x) for x in after.values())  # one bad term spoils a sum
+    checks = {
+        Failure.OUTSIDE: taken.checks.get(Failure.OUTSIDE, jnp.asarray(True)),
+        Failure.DIVERGED: ~jnp.isnan(total),
+        Failure.ROUND_TRIP: error <= round_trip.TOLERANCE,
+        Failure.VOLUME: jnp.isfinite(tallies["volume"]),
+        Failure.DIGITS: jnp.isfinite(total) & (taken.charged.error <= _WORST_ROUNDING),
+    }
+    error = jnp.maximum(carry.round_trip_error, error)
+    reached = Carry(after, carry.k, tallies, carry.failure, error, taken.basis)
+    return _unless_failed(reached, checks | taken.checks)
+
+
+def _unless_failed(reached: Carry, checks: Mapping[Failure, Array]) -> Carry:
+    """Counts the step, or names the first check that did not pass. A NaN passes none."""
+    failure = jnp.select([~passed for passed in checks.values()], list(checks))
+    failure = failure.astype(reached.failure.dtype)
+    return reached._replace(k=reached.k + (failure == 0), failure=failure)
+
+
+def _is_finite(state: State) -> Array:
+    return jnp.isfinite(sum(jnp.sum(x) for x in state.values()))
+
+
+def _whole_state(motion: Motion) -> _Taken:
+    """All of the state has a density, on the set where the rule's assumptions hold."""
+    rule, state, inside = motion.rule, motion.state, jnp.asarray(True)
+    value = Evaluator(motion.objective, dimension_of(rule, state), {**motion.names, **state})
+    for assumption in filter(rule.reads_state, rule.assumptions):
+        inside &= jnp.all(value(assumption) == 1)
+    return _Taken(motion.charged(), {Failure.OUTSIDE: inside})
+
+
+def _from_rest(motion: Motion, basis: State) -> _Taken:
+    """Only the weights have a density, and the rest of the state is a function of them."""
+    after, columns, lost = motion.carry_basis(basis)
+    checks = {}
+    if motion.program.watch_folds:
+        assert motion.rule.weights is not None
+        checks[Failure.FOLD] = rest.keeps_orientation(basis, columns, motion.rule.weights)
+    basis, charge = rest.renewed(basis, columns)
+    return _Taken(Charged(after, {"volume": lost + charge}), checks, basis, motion.k + 1)
+
+
+def _round_trip_error(motion: Motion, after: State) -> Array:
+    objective = (round_trip.is_descent(motion.rule) and motion.factored) or motion.objective
+    return round_trip.round_trip_error(
+        motion.rule, objective, motion.state, after, motion.names, motion.context.widths
     )
 
 
-class _Step:
-    """One step's batch and inputs, and the ways to take it."""
+def _doubt(motion: Motion, noise: Noise, taken: _Taken) -> Array:
+    """The credit to withhold. A step that is tested by chance stands for those that were not."""
+    program, chance = motion.program, noise.chance(motion.k)
+    work = dimension_of(motion.rule, motion.state) * len(motion.batch[0])
+    always = work <= _CHEAP_STEP or program.route == "exact" or motion.duration is not None
+    certain = always | (taken.charged.charges["volume"] < -_MUCH_CREDIT)
 
-    def __init__(
-        self, program: Program, inputs: Hyper, context: Context, k: Array, size: int
-    ) -> None:
-        key = jax.random.fold_in(context.key, k)
-        self.program, self.rule, self.roots, self.key = program, program.rule, context.roots, key
-        self.names = {**inputs, **context.matrices}
-        source = jax.random.fold_in(jax.random.fold_in(context.key, 2**32 - 2), k)
-        for index, noise in enumerate(self.rule.noises):
-            self.names[noise] = draw_probe(jax.random.fold_in(source, index), size)
-        self.clock = inputs[self.rule.clock]
-        self.lengths, self.turn = context.lengths or {}, inputs.get(BATCH, 0)
-        self.batch = context.data[self.turn]
-        self.widths = context.widths
-        self.objective: Objective = lambda weights: program.objective(weights, self.batch)
+    def test() -> Array:
+        value, repeats = motion.sampled(chance), jnp.asarray(taken.repeats)
+        found = response.doubt(motion.rule, value, noise, motion.k, motion.duration, repeats)
+        return jnp.where(certain, found, found / _TESTED_SHARE)
 
-    def site(self, state: State, clock: Array, **extra: Array) -> volume.Site:
-        value = evaluator_at(self.rule, self.objective, state, {**self.names, **extra}, clock)
-        closed = self.program.log_determinant
-        return volume.Site(
-            value,
-            self.roots,
-            self.hessian_trace,
-            self.key,
-            closed and partial(closed, self.batch),
-            self.factored if self.program.route == "solve" else None,
-        )
-
-    @cached_property
-    def factored(self) -> narrow.Factored | None:
-        return self.program.factored(self.batch) if self.program.factored else None
-
-    def hessian_trace(self, point: Array, weight: Array, matrix: str | None) -> Array:
-        assert self.program.hessian_trace is not None
-        lengths = None
-        if smoothness_key(matrix) in self.lengths:
-            lengths = self.lengths[smoothness_key(matrix)][self.turn]
-        elif matrix:
-            lengths = jnp.sum((self.batch[0] @ self.roots[matrix]) ** 2, axis=1)
-        return self.program.hessian_trace(self.batch, point, weight, lengths)
-
-    def field(self, clock: Array, state: State) -> State:
-        return compile_step(self.rule, self.objective)(state, self.names, clock)
-
-    def move(self, state: State) -> State:
-        if self.rule.flow:
-            return flow.follow(self.field, state, self.interval)
-        return self.field(self.clock, state)
-
-    @property
-    def interval(self) -> flow.Interval:
-        width = jnp.min(ravel_pytree(self.widths)[0])
-        return flow.Interval(self.clock, self.names[END_TIME], width)
-
-    def carry_basis(self, state: State, basis: State) -> tuple[State, State, Array]:
-        if self.rule.flow:
-            return rest.carry_basis_along(self.field, state, basis, self.interval)
-        return rest.carry_basis(self.move, state, basis)
-
-    def take_step(self, state: State) -> tuple[State, dict[str, Array]]:
-        route, formula = self.program.route, self.program.formula
-        assert route is not None
-        terms = split_terms(formula) if formula else None
-        if terms is None:
-            flat, unravel = ravel_pytree(state)
-            moved, push = jax.linearize(lambda x: ravel_pytree(self.move(unravel(x)))[0], flat)
-            charge = volume.jacobian_charge(route, push, flat.size, self.key)
-            return unravel(moved), {"volume": charge}
-        site = self.site(state, self.clock)
-        charges = {"volume": volume.formula_charge(route, terms, site)}
-        if self.program.surrogates:
-            charges |= volume.surrogates(terms.determinants[0], site)
-            for name in ("frobenius", "trace_norm"):
-                charges[name] -= site.value(terms.scalar)
-        return {v: site.value(self.rule.after(v)) for v in state}, charges
-
-    def follow_flow(self, state: State) -> tuple[State, dict[str, Array]]:
-        def field(time: Array, point: State) -> State:
-            """NaN outside the rule's assumptions, on which its formula and its proof rest."""
-            value = evaluator_at(self.rule, self.objective, point, self.names, time)
-            inside = jnp.all(jnp.array([jnp.all(value(a) == 1) for a in self.rule.assumptions]))
-            return {v: jnp.where(inside, value(self.rule.updates[v]), jnp.nan) for v in point}
-
-        if self.program.route == "product":
-            after, charge = flow.follow_with_probe(field, state, self.interval, self.key)
-        else:
-            after, charge = flow.follow_with_divergence(
-                field, self.divergence, state, self.interval
-            )
-        return after, {"volume": charge}
-
-    def divergence(self, time: Array, state: State) -> Array:
-        formula, site = self.program.formula, self.site(state, time)
-        if formula is None:
-            return flow.jacobian_trace(self.field, time, state)
-        if self.program.route == "exact":
-            return site.value(formula)
-        formula, matrices = flow.without_traces(formula)
-        traces = {name: flow.closed_form_trace(matrix, site) for name, matrix in matrices.items()}
-        return self.site(state, time, **traces).value(formula)
+    due = jnp.logical_not(taken.charged.contracts) & (certain | (chance < _TESTED_SHARE))
+    return jax.lax.cond(due, test, lambda: jnp.zeros(()))

@@ -12,6 +12,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from pbverify.numeric.evaluate import largest
+
 Field = Callable[[Any, Any], Any]
 
 _MAX_STEPS = 4096
@@ -74,9 +76,9 @@ class _Watchful(diffrax.AbstractStepSizeController):
 
         values, slopes = jax.lax.map(with_slope, jnp.stack([one, other]))
         rounding = _ROUNDING * (_largest(values) + _largest(one) / self.length)
-        return _largest(values[1] - values[0]) > _UNEXPLAINED * _largest(slopes) + rounding
+        return ~(_largest(values[1] - values[0]) <= _UNEXPLAINED * _largest(slopes) + rounding)
 
 
 def _largest(errors: Any) -> Array:
     """Unlike the usual root mean square, this cannot hide one coordinate among many."""
-    return jnp.max(abs(ravel_pytree(errors)[0]))
+    return largest(abs(ravel_pytree(errors)[0]))

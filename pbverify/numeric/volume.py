@@ -12,10 +12,18 @@ import jax.numpy as jnp
 from jax import Array
 
 from pbverify.numeric import anderson, narrow
-from pbverify.numeric.evaluate import Evaluator, Operator, map_columns, transposed_product
+from pbverify.numeric.evaluate import (
+    Evaluator,
+    Operator,
+    largest,
+    map_columns,
+    smoothness_key,
+    transposed_product,
+)
 from pbverify.numeric.probes import draw_probe
+from pbverify.numeric.rounding import UNIT, error_of
 from pbverify.numeric.terms import Affine, Determinant, Terms
-from pbverify.rules.expr import Kind, name, smoothness
+from pbverify.rules.expr import Kind, as_vector, name, smoothness
 
 Route = Literal["exact", "trace", "product", "solve"]
 # (point, weight, matrix) -> tr(diag(weight) R'HR), for a positive semi-definite Hessian H and the
@@ -28,6 +36,7 @@ ASSUMED_INVERSE_NORM = 1e3  # stands for |J^-1| in the price of an inexact solve
 _RESIDUAL_NATS = 0.02  # a solve goes on until its residual costs less than this
 _RESIDUAL_SHARE = 1e-6  # and less than this share of the probe's squared length
 _WORST_RESIDUAL_SHARE = 1e-4  # beyond this it has failed
+_LEAST_PIVOT = 1e-12  # relative to the entries that it is the difference of
 
 
 @dataclass(frozen=True)
@@ -57,7 +66,7 @@ def formula_charge(route: Route, terms: Terms, site: Site) -> Array:
 def jacobian_charge(route: Route, jacobian: Operator, size: int, key: Array) -> Array:
     """For a rule with no formula: the same routes on the Jacobian of the whole state."""
     if route == "exact":
-        return -jnp.linalg.slogdet(map_columns(jacobian, jnp.eye(size)))[1]
+        return -log_determinant(map_columns(jacobian, jnp.eye(size)))
     return solve_charge(jacobian, draw_probe(key, size), symmetric=False)
 
 
@@ -93,7 +102,7 @@ def _narrow_charge(
     affine: Affine, factored: narrow.Factored, value: Evaluator, key: Array
 ) -> Array:
     """The solve route for a*I + b*H, in the span of the batch. Outside it, H is 0."""
-    hessian, size = narrow.hessian(factored, value(affine.hessian.args[0]))
+    hessian, size = narrow.hessian(factored, value.point(affine.hessian.args[0]))
     weight = weight_of(affine, value)
     solved = solve_charge(lambda u: u - weight * hessian(u), draw_probe(key, size), symmetric=True)
     return solved - value.dimension * jnp.log(abs(value(affine.constant)))
@@ -102,10 +111,44 @@ def _narrow_charge(
 def _log_determinant(term: Determinant, site: Site) -> Array:
     affine, value = term.affine, site.value
     if site.log_determinant and affine and not affine.preconditioner:
-        parts = affine.hessian.args[0], affine.constant, affine.coefficient
-        return site.log_determinant(*map(value, parts))
-    # The transpose is how the columns were computed, and how LAPACK wants them.
-    return jnp.linalg.slogdet(value(term.matrix).T)[1]
+        point = value.point(affine.hessian.args[0])
+        return site.log_determinant(point, value(affine.constant), value(affine.coefficient))
+    return log_determinant(value(term.matrix))
+
+
+def log_determinant(matrix: Array) -> Array:
+    """log|det|, or NaN where elimination has left a pivot that is mostly rounding."""
+    # LAPACK wants columns, so the transpose saves a copy.
+    upper = abs(jnp.triu(jax.lax.linalg.lu(matrix.T)[0]))
+    return sum_of_log_pivots(jnp.diag(upper), jnp.sum(upper, axis=0))
+
+
+def sum_of_log_pivots(pivots: Array, sizes: Array) -> Array:
+    """`sizes` are those of the numbers that cancelled in each pivot."""
+    return jnp.sum(jnp.log(jnp.where(pivots >= _LEAST_PIVOT * sizes, pivots, jnp.nan)))
+
+
+def rounding_error(terms: Terms, value: Evaluator) -> Array:
+    """In nats, a bound on that of the formula's scalar terms and its determinants' diagonals."""
+    error = error_of(terms.scalar, value)
+    for term in terms.determinants:
+        if term.diagonal:
+            size = abs(value(as_vector(term.diagonal)))
+            # Where the diagonal is 0 the exact route rests on the Hessian, and the others fail.
+            error += jnp.sum(jnp.where(size == 0, 0, error_of(term.diagonal, value) / size))
+    return UNIT * error
+
+
+def contracts(terms: Terms, value: Evaluator) -> Array | bool:
+    """Whether a convex objective's Hessian is sure to shrink every direction, or leave it be."""
+    sure: Array | bool = True
+    for term in terms.determinants:
+        affine = term.affine
+        if affine is None or smoothness_key(affine.preconditioner) not in value.names:
+            return False
+        top = weight_of(affine, value) * _smoothness(affine, value)
+        sure &= jnp.all((top >= 0) & (top <= 2) if term.sign > 0 else top <= 0)
+    return sure
 
 
 def stretch_charge(solution: Array, probe: Array) -> Array:
@@ -150,7 +193,7 @@ def _trace_charge(sign: int, affine: Affine, site: Site) -> Array:
     trace = weighted_trace(affine, weight, site)
     one_signed = jnp.all(weight >= 0) | jnp.all(weight <= 0)
     # The eigenvalues of X then lie between 0 and `end`, and none passes their sum.
-    reach = jnp.max(abs(weight)) * _smoothness(affine, site.value)
+    reach = largest(abs(weight)) * _smoothness(affine, site.value)
     end = jnp.sign(trace) * jnp.minimum(reach, abs(trace))
     # -log(1 - x) is convex, so it lies below its chord and above its tangent at 0.
     slope = jnp.where(end == 0, 1.0, -jnp.log1p(-end) / end) if sign > 0 else -1.0
@@ -159,7 +202,8 @@ def _trace_charge(sign: int, affine: Affine, site: Site) -> Array:
 
 def weighted_trace(affine: Affine, weight: Array, site: Site) -> Array:
     assert site.hessian_trace is not None
-    return site.hessian_trace(site.value(affine.hessian.args[0]), weight, affine.preconditioner)
+    point = site.value.point(affine.hessian.args[0])
+    return site.hessian_trace(point, weight, affine.preconditioner)
 
 
 def surrogates(term: Determinant, site: Site) -> dict[str, Array]:
@@ -171,7 +215,7 @@ def surrogates(term: Determinant, site: Site) -> dict[str, Array]:
     return {
         "frobenius": rest + jnp.sum(spectrum + spectrum**2),
         "trace_norm": rest + 1.5 * jnp.sum(abs(spectrum)),
-        "outside": (jnp.max(abs(spectrum)) > 0.5).astype(float),
+        "outside": (largest(abs(spectrum)) > 0.5).astype(float),
     }
 
 

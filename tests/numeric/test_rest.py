@@ -52,8 +52,9 @@ def volume_error():
     step = compile_step(load_rule("heavy_ball"), lambda h: h @ hessian @ h / 2)
 
     def advance(carry, _):
-        *carry, charge = rest.carry_basis(lambda x: step(x, {"eta": 1, "mu": 0.2}, 0), *carry)
-        return carry, charge
+        state, columns = rest.pushed(lambda x: step(x, {"eta": 1, "mu": 0.2}, 0), *carry)
+        basis, charge = rest.renewed(carry[1], columns)
+        return [state, basis], charge
 
     state = {"h": np.ones(3), "v": np.zeros(3)}
     (_, basis), charges = jax.lax.scan(

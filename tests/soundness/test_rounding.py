@@ -1,0 +1,127 @@
+"""Runs in which floating point departs from the map that was analysed.
+
+The labels are coin flips, so every classifier's true error is 1/2.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import pbverify as pb
+
+rng = np.random.default_rng(3)
+ONE_HOT = np.eye(200)[rng.integers(200, size=40)], rng.integers(2, size=40)
+# Four features are each seen with both labels, and their weights end at 0. The others are memorised.
+TIED = np.eye(24)[[*range(24), *range(4)]], np.array([*rng.integers(2, size=24), 0, 0, 0, 0])
+TIED[1][24:] = 1 - TIED[1][:4]
+
+
+def is_sound(cert):
+    """In real numbers, a sum below -10 has a chance under exp(-10). No floor may be what refuses."""
+    assert cert.bound is not None, cert.reason
+    return cert.bound >= 0.5 and cert.terms["prior"] + cert.terms["volume"] > -10
+
+
+def own(objective):
+    return pb.Model(np.zeros(24), objective, lambda h, x, y: (h @ x > 0) != y)
+
+
+@pytest.mark.parametrize(
+    ("scale", "sigma", "eps"), [(1, 1, 1e-8), (1, 1e-6, 1e-8), (1e-6, 1, 1e-20)]
+)
+def test_rmsprop_is_not_credited_for_a_weight_that_has_stalled(scale, sigma, eps):
+    hyper = {"eta": 0.1 / scale, "b2": 0.9, "eps": eps}
+    widths = {"h": sigma, "s": scale**2}
+    data = TIED[0] * scale, TIED[1]
+    cert = pb.certify("rmsprop", "linear", data, hyper, 1500, widths, seed=0, prior=1 / scale)
+    assert is_sound(cert)
+
+
+def test_rmsprop_on_one_hot_rows():
+    hyper = {"eta": 0.1, "b2": 0.99, "eps": 1e-8}
+    assert is_sound(pb.certify("rmsprop", "linear", ONE_HOT, hyper, 8000, 1.0, seed=0))
+
+
+def offset(h, x, y):
+    return (jnp.sum((h + 1e9) * x) - 1e9 * jnp.sum(x) - (2 * y - 1)) ** 2
+
+
+@pytest.mark.parametrize(
+    ("rule", "settings"),
+    [
+        ("real eta; h = h - eta*grad(h)", {"volume": "exact"}),
+        ("real eta; h = h - eta*grad(h)", {"volume": "probe"}),
+        ("real eta; h = h + v; v = v/2 - eta*grad(h)", {"start": "rest"}),
+    ],
+)
+def test_an_objective_that_adds_a_large_number_earns_no_credit(rule, settings):
+    hyper = {"eta": lambda k: 0.5 if k < 700 else -0.5}
+    cert = pb.certify(rule, own(offset), TIED, hyper, 1500, 1.0, seed=0, **settings)
+    assert is_sound(cert)
+
+
+def test_a_flow_on_that_objective_earns_none_either():
+    rule = "dh/dt = -where(t < 1, 1, -1)*grad(h)"
+    model = pb.Model(np.zeros(1), lambda h, x, y: (h[0] + 1e20 - 1e20) ** 2, lambda h, x, y: y)
+    cert = pb.certify(rule, model, TIED, horizon=30, sigma=1.0, seed=0)
+    assert is_sound(cert)
+
+
+def test_a_rule_that_cancels_its_state_is_refused():
+    rule = "h = (h + c) - c - eta*grad(h)"
+    exact, lost = (pb.certify(rule, "linear", TIED, {"c": c, "eta": 5}, 1, 1.0) for c in (1, 1e20))
+    assert exact.bound is not None
+    assert "digits" in lost.reason
+
+
+def test_an_inner_solve_is_accurate_or_refused():
+    rows = rng.normal(size=(100, 200)) / 200**0.5, rng.integers(2, size=100)
+    rotation = np.linalg.qr(rng.normal(size=(200, 200)))[0]
+
+    def certify(condition):
+        matrix = rotation * np.geomspace(1, 1 / condition, 200) @ rotation.T
+        rule = "matrix P; h = inv(P) @ (P @ h) - eta*grad(h)"
+        return pb.certify(rule, "linear", rows, {"eta": 10, "P": matrix}, 10, 1.0, seed=0)
+
+    assert is_sound(certify(1e3))
+    assert certify(1e10).bound is None
+
+
+def test_a_round_trip_that_ends_in_nan_is_refused_however_many_weights_there_are():
+    rows = rng.normal(size=(5, 4200)) / 4200**0.5, np.arange(5) % 2
+    rule = "h = sqrt(4 - h^2) - eta*grad(h) - 1.9"
+    cert = pb.certify(rule, "linear", rows, {"eta": 0.1}, 1, 0.3, seed=0)
+    assert (cert.bound, cert.injectivity) == (None, "violated")
+
+
+def test_a_saturated_step_pays_its_true_volume():
+    rows = rng.normal(size=(5, 50)), np.arange(5) % 2
+    cert = pb.certify("h = tanh(h + 19)", "linear", rows, steps=1, sigma=0.1, seed=0)
+    true = 2 * np.sum(np.log(np.cosh(cert.initial_params + 19)))
+    assert cert.terms["volume"] == pytest.approx(true, rel=1e-12)
+
+
+def test_a_formula_that_cancels_in_no_known_way_is_refused():
+    rule = "h = h - a*b*h"
+    near, nearer = (
+        pb.certify(rule, "linear", TIED, {"a": 3, "b": (1 - gap) / 3}, 1, 1.0)
+        for gap in (1e-3, 1e-15)
+    )
+    assert near.terms["volume"] == pytest.approx(24 * np.log(1e3))
+    assert "digits" in nearer.reason
+
+
+@pytest.mark.parametrize(
+    "product",
+    [
+        lambda x, w: jnp.dot(x, w, preferred_element_type=jnp.float32),
+        lambda x, w: jnp.dot(x, w, precision=jax.lax.DotAlgorithmPreset.F32_F32_F32),
+        lambda x, w: jax.lax.reduce_precision(x @ w, 8, 23),
+        lambda x, w: (x @ w).astype(jnp.complex64).real,
+        jax.jit(lambda x, w: jnp.einsum("i,i", x, w, preferred_element_type=jnp.float32)),
+    ],
+)
+def test_a_product_below_float64_is_refused(product):
+    model = own(lambda h, x, y: (product(x, h) - y) ** 2)
+    assert "float64" in pb.certify("gd", model, TIED, {"eta": 0.1}, 1, 1.0).reason
