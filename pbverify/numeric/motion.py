@@ -9,14 +9,15 @@ import jax.numpy as jnp
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from pbverify.numeric import flow, narrow, rest, volume
+from pbverify.numeric import flow, narrow, rest, turning, volume
 from pbverify.numeric.disturbance import Disturbance
-from pbverify.numeric.evaluate import Evaluator, Hyper, Objective, State, smoothness_key
+from pbverify.numeric.evaluate import OPAQUE, Evaluator, Hyper, Objective, State, smoothness_key
 from pbverify.numeric.probes import draw_probe
 from pbverify.numeric.program import BATCH, END_TIME, NOISE_STREAM, Carry, Context, Program
 from pbverify.numeric.stable import stabilised
 from pbverify.numeric.step import compile_step, dimension_of, evaluator_at
 from pbverify.numeric.terms import split_terms
+from pbverify.rules.expr import contains
 
 
 class Charged(NamedTuple):
@@ -63,6 +64,10 @@ class Motion(ABC):
     @abstractmethod
     def carry_basis(self, basis: State) -> tuple[State, Array, Array]:
         """The next state, the columns that the basis becomes, and volume that they do not show."""
+
+    @abstractmethod
+    def crosses_no_fold(self, weights: str, end: Array) -> Array:
+        """As far as can be seen, on the way to these new weights."""
 
     @cached_property
     def value(self) -> Evaluator:
@@ -133,6 +138,14 @@ class Step(Motion):
     def carry_basis(self, basis: State) -> tuple[State, Array, Array]:
         return *rest.pushed(self.move, self.state, basis), jnp.zeros(())
 
+    def crosses_no_fold(self, weights: str, end: Array) -> Array:
+        def step(point: Array) -> Array:
+            after = self.move(self.state | {weights: point})
+            at_once = contains(self.rule.updates[weights], *OPAQUE)  # or through a velocity
+            return (after if at_once else self.move(after))[weights]
+
+        return turning.crosses_no_fold(step, self.state[weights], end)
+
 
 class Flow(Motion):
     @property
@@ -163,6 +176,9 @@ class Flow(Motion):
 
     def carry_basis(self, basis: State) -> tuple[State, Array, Array]:
         return rest.carried_along(self.field, self.state, basis, self.interval)
+
+    def crosses_no_fold(self, weights: str, end: Array) -> Array:
+        return jnp.asarray(True)  # the solver resolves every layer, or fails
 
     def sampled(self, chance: Array) -> Evaluator:
         return self._at(self.clock + chance * self.duration, self.state)

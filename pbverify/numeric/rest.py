@@ -78,10 +78,11 @@ def renewed(basis: State, columns: Array) -> tuple[State, Array]:
     longest = largest(jnp.linalg.norm(columns, axis=0))
     columns, stretches = orthonormalise(columns)
     distinct = stretches > _SINGULAR * jnp.maximum(1, longest / _LONG)
-    return _blocks(basis, columns), -jnp.sum(jnp.log(jnp.where(distinct, stretches, jnp.nan)))
+    return by_variable(basis, columns), -jnp.sum(jnp.log(jnp.where(distinct, stretches, jnp.nan)))
 
 
-def _blocks(basis: State, columns: Array) -> State:
+def by_variable(basis: State, columns: Array) -> State:
+    """The columns' rows, shared out as those of `basis` are."""
     blocks, structure = jax.tree.flatten(basis)
     ends = np.cumsum([len(block) for block in blocks])[:-1]
     return jax.tree.unflatten(structure, jnp.split(columns, ends))
@@ -91,19 +92,6 @@ def orthonormalise(columns: Array) -> tuple[Array, Array]:
     """Q and the diagonal of R. Rescaling alone would let the columns collapse onto one another."""
     q, r = jnp.linalg.qr(columns)
     return q, abs(jnp.diag(r))
-
-
-def keeps_orientation(basis: State, columns: Array, weights: str) -> Array:
-    """Whether no eigenvalue of dh'/dh has a negative real part, h' being the next weights.
-
-    A direction that turns over here, and not where the objective is flat, makes a fold. A change
-    of sign in det dh/dh_0 always shows as such an eigenvalue, but misses an even number of them.
-    """
-    change = jnp.linalg.solve(basis[weights].T, _blocks(basis, columns)[weights].T)
-    definite = jnp.isfinite(jnp.sum(jnp.linalg.cholesky(change + change.T)))  # far cheaper
-    return jax.lax.cond(
-        definite, lambda: definite, lambda: jnp.all(jnp.linalg.eigvals(change).real > 0)
-    )
 
 
 def final_charge(weights_block: np.ndarray) -> np.ndarray:

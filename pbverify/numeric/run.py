@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from pbverify.numeric import response, rest, round_trip
+from pbverify.numeric import response, rest, round_trip, turning
 from pbverify.numeric.disturbance import DISTURBANCES, Disturbance, Noise
 from pbverify.numeric.evaluate import Evaluator, Hyper, State
 from pbverify.numeric.motion import Charged, Flow, Motion, Step
@@ -95,7 +95,8 @@ def _advance(
     kind = Flow if program.rule.flow else Step
     if program.route is None:
         after = kind(program, carry, inputs, context, None).move(carry.state)
-        return _unless_failed(carry._replace(state=after), {Failure.DIVERGED: _is_finite(after)})
+        finite = jnp.isfinite(_total(after))
+        return _unless_failed(carry._replace(state=after), {Failure.DIVERGED: finite})
     motion = kind(program, carry, inputs, context, disturbance)
     taken = _whole_state(motion) if carry.basis is None else _from_rest(motion, carry.basis)
     error = _round_trip_error(motion, taken.charged.state) if program.round_trip else jnp.zeros(())
@@ -107,7 +108,7 @@ def _advance(
         tallies["unresolved"] += _doubt(motion, disturbance, taken)
         now, before = (t["unresolved"] - response.ALLOWANCE for t in (tallies, carry.tallies))
         tallies["volume"] += jnp.maximum(now, 0) - jnp.maximum(before, 0)
-    total = sum(jnp.sum(x) for x in after.values())  # one bad term spoils a sum
+    total = _total(after)
     checks = {
         Failure.OUTSIDE: taken.checks.get(Failure.OUTSIDE, jnp.asarray(True)),
         Failure.DIVERGED: ~jnp.isnan(total),
@@ -127,8 +128,9 @@ def _unless_failed(reached: Carry, checks: Mapping[Failure, Array]) -> Carry:
     return reached._replace(k=reached.k + (failure == 0), failure=failure)
 
 
-def _is_finite(state: State) -> Array:
-    return jnp.isfinite(sum(jnp.sum(x) for x in state.values()))
+def _total(state: State) -> Array:
+    """One term that is NaN or infinite makes the sum so."""
+    return sum((jnp.sum(x) for x in state.values()), jnp.zeros(()))
 
 
 def _whole_state(motion: Motion) -> _Taken:
@@ -143,10 +145,11 @@ def _whole_state(motion: Motion) -> _Taken:
 def _from_rest(motion: Motion, basis: State) -> _Taken:
     """Only the weights have a density, and the rest of the state is a function of them."""
     after, columns, lost = motion.carry_basis(basis)
-    checks = {}
-    if motion.program.watch_folds:
-        assert motion.rule.weights is not None
-        checks[Failure.FOLD] = rest.keeps_orientation(basis, columns, motion.rule.weights)
+    checks, weights = {}, motion.rule.weights
+    if motion.program.watch_folds and weights:
+        sensitivities = basis[weights], rest.by_variable(basis, columns)[weights]
+        kept = turning.keeps_orientation(*sensitivities)
+        checks[Failure.FOLD] = kept & motion.crosses_no_fold(weights, after[weights])
     basis, charge = rest.renewed(basis, columns)
     return _Taken(Charged(after, {"volume": lost + charge}), checks, basis, motion.k + 1)
 

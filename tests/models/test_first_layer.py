@@ -6,16 +6,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from pbverify.certification.study import Study
 
 import pbverify as pb
+from pbverify.certification.dynamics.system import System
 from pbverify.models import first_layer
 from pbverify.models.model import FlatModel
 from pbverify.numeric.step import evaluator_at
 from pbverify.numeric.terms import split_terms
 from pbverify.numeric.volume import Site, formula_charge
 from pbverify.rules.parse import parse_rule
-from pbverify.symbolic.formula import log_determinant
+from pbverify.symbolic.analysis import analyse
 
 GENERATOR = np.random.default_rng(0)
 BATCH = GENERATOR.normal(size=(6, 128)) / 8, np.arange(6) % 2
@@ -103,7 +103,7 @@ def test_the_probe_in_the_span_of_the_batch_is_exact_in_the_mean(monkeypatch):
         value = evaluator_at(rule, objective, {"h": point}, {}, 0)
         site = Site(value, {}, None, key, factored=flat.factored(batch))
         assert site.factored
-        return formula_charge("solve", split_terms(log_determinant(rule)), site)
+        return formula_charge("solve", split_terms(analyse(rule).formula), site)
 
     jacobian = 0.9 * np.eye(flat.size) - jax.jit(jax.hessian(objective))(point) / 8
     charges = jax.jit(jax.vmap(charge))(jax.random.split(jax.random.key(0), 4000))
@@ -123,9 +123,9 @@ def test_a_step_that_folds_is_still_refused():
 
 
 def test_the_trained_weights_do_not_depend_on_it(monkeypatch):
-    fast, program = certify(1.0), Study.program
+    fast, program = certify(1.0), System.program
     monkeypatch.setattr(FlatModel, "fast_objective", FlatModel.objective)
-    monkeypatch.setattr(Study, "program", lambda *a: replace(program(*a), factored=None))
+    monkeypatch.setattr(System, "program", lambda *a: replace(program(*a), factored=None))
     slow = certify(1.0)
     assert fast.injectivity == slow.injectivity == "checked"
     assert fast.params["w1"] == pytest.approx(slow.params["w1"], abs=1e-12)

@@ -9,7 +9,7 @@ import pbverify as pb
 from pbverify.loading import load_rule
 from pbverify.numeric.batches import Batches
 from pbverify.numeric.run import Context, Program, begin, run_chunk
-from pbverify.symbolic.formula import log_determinant
+from pbverify.symbolic.analysis import analyse
 
 LABELS = np.arange(128) % 2
 
@@ -31,7 +31,7 @@ def test_memorised_labels_are_not_certified(rule, options, seen):
 
 def test_a_fixed_point_reached_by_underflow_is_left_again():
     rule = load_rule("gd")
-    program = Program(rule, log_determinant(rule), lambda h, _: jnp.sum(h**2) / 2, None, "exact")
+    program = Program(rule, analyse(rule).formula, lambda h, _: jnp.sum(h**2) / 2, None, "exact")
     table = {"eta": np.repeat([1 - 2.0**-40, 1e10], 30), "k": np.arange(60.0)}
     context = Context(Batches((np.ones((1, 1)),) * 2, 1), {}, {}, {}, jax.random.key(0))
     end = run_chunk(program, begin(program, {"h": np.ones(1)}), table, 60, context)

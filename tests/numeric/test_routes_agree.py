@@ -25,7 +25,7 @@ from pbverify.numeric.volume import (
     residual_price,
 )
 from pbverify.rules.parse import parse_rule
-from pbverify.symbolic.formula import log_determinant
+from pbverify.symbolic.analysis import analyse
 
 D = 4
 PAIRS = [(i, j) for i in range(D) for j in range(i + 1)]
@@ -83,7 +83,7 @@ def test_formula_exact_route_and_solve_probe_equal_dense_autodiff(text, seed):
     rule = parse_rule(text)
     generator, root, hyper, state = setting(seed, rule)
     mixing = generator.normal(size=(5, D)) / 2
-    formula = log_determinant(rule)
+    formula = analyse(rule).formula
     terms = split_terms(formula)
 
     def objective(h):
@@ -122,7 +122,7 @@ def test_routes_for_linear_models_are_valid_and_tight(text, routes):
     batch = generator.normal(size=(20, D)), generator.integers(2, size=20)
     hyper[smoothness_key(None)] = linear.smoothness(batch[0], None)
     hyper[smoothness_key("P")] = linear.smoothness(batch[0], root)
-    terms = split_terms(log_determinant(rule))
+    terms = split_terms(analyse(rule).formula)
 
     def objective(h):
         return jnp.mean(jax.nn.softplus((1 - 2 * batch[1]) * (batch[0] @ h)))

@@ -7,18 +7,24 @@ from pbverify.certification.dynamics.base import Ending
 from pbverify.certification.dynamics.injectivity import STATEMENT, Argument
 from pbverify.certification.dynamics.system import System
 from pbverify.check import Opinion
-from pbverify.numeric import implicit, round_trip, volume
+from pbverify.numeric import implicit, response, round_trip, volume
 from pbverify.rules.rule import Rule
 
-ARITHMETIC = Assumption(
-    "Float64 stands for real arithmetic.", "assumed", "From the terms on, rounding is upward."
-)
+
+def arithmetic(ending: Ending) -> Assumption:
+    evidence = "Each step gets noise above its rounding. From the terms on, rounding is upward."
+    if (withheld := ending.readings["unresolved"] - response.ALLOWANCE) > 0.05:
+        evidence += (
+            f" The volume term includes {withheld:,.1f} nats for steps at which the gradient did "
+            "not respond to so small a move."
+        )
+    return Assumption("Float64 stands for real arithmetic.", "assumed", evidence)
 
 
 def injectivity(system: System, argument: Argument, ending: Ending | None) -> Assumption:
     grade, evidence = argument.grade, argument.evidence
     sampled = any(matrix.root is None for matrix in system.matrices.values())
-    searched = argument.needs_smooth_objective and system.inspection.suspects
+    searched = argument.needs_smooth_objective and (system.inspection.suspects or system.unknowns)
     if grade == "proved" and (sampled or searched):
         grade = "checked"  # a proof is no stronger than its premises
     if argument.round_trip and ending:

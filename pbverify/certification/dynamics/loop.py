@@ -132,7 +132,7 @@ def observer(system: System, draw: Draw) -> Observer:
 def _identity(system: System, course: Course, initial: Arrays) -> Iterator[object]:
     """What a checkpoint depends on beyond the request. The user's code is told by its values."""
     task, weights = system.task, initial[system.weights]
-    yield from (task.rows, course.program.route, course.program.round_trip)
+    yield from (task.rows, course.program.route, course.program.round_trip, task.disturbance)
     yield from (*initial.values(), *(course.table[name] for name in sorted(course.table)))
     yield from (np.asarray(matrix.apply(weights)) for matrix in system.matrices.values())
     if not task.problem.builtin:

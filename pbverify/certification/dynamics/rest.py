@@ -90,8 +90,10 @@ class StepsFromRest(Tracked):
         size = self.task.dimension
         return routes.exact(self.task, size * len(self.rule.state), size, "")
 
-    def program(self, route: Route, round_trip: bool) -> Program:
-        return replace(super().program(route, round_trip), from_rest=True)
+    def program(self, route: Route, argument: Argument) -> Program:
+        """A run that is proved to be injective may turn over, and do no harm."""
+        program = super().program(route, argument)
+        return replace(program, from_rest=True, watch_folds=argument.grade == "assumed")
 
     def step_sizes(self, limit: float, comfortable: float) -> tuple[float, int]:
         return 0.99 * limit, 0

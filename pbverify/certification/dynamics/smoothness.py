@@ -11,6 +11,7 @@ from pbverify.certification.task import Stream, Task, generator
 from pbverify.numeric.kinks import SINGLE_PRECISION, is_mismatched_at
 
 _STATEMENT = "The objective is smooth."
+_WITH_CODE = "The objective, with the functions that the rule calls, is smooth."
 _SEARCH_WORK, _FEWEST_ROWS = 4e6, 16  # weights times rows, in each gradient of a search
 
 
@@ -20,12 +21,13 @@ def affordable_rows(task: Task) -> int:
 
 
 def check_around_start(system: System, start: Density, count: int) -> None:
-    if not system.inspection.suspects:
+    if not _suspects(system):
         return
-    if SINGLE_PRECISION in system.inspection.suspects:
+    if SINGLE_PRECISION in _suspects(system):
+        culprit = "objective" if SINGLE_PRECISION in system.inspection.suspects else "rule's code"
         raise beyond_reach(
-            "The objective casts values that depend on the weights below float64, which makes its "
-            "gradient a staircase. Remove the cast, or the layer's dtype argument."
+            f"The {culprit} computes values that depend on the weights below float64, which makes "
+            "the step a staircase. Remove the cast, or the dtype or precision argument."
         )
     trials = generator(system.task.seed, Stream.TRIALS)
     first, second = (start.draw(trials)[system.weights] for _ in range(2))
@@ -39,19 +41,19 @@ def check_around_start(system: System, start: Density, count: int) -> None:
 
 def check_line(system: System, start: np.ndarray, end: np.ndarray, count: int) -> None:
     """Between the start and the result of a run."""
-    if not system.inspection.suspects:
-        return
     _search(system, start, end, count)
     objective, rows = system.task.problem.model.objective, system.task.problem.rows
-    if count < system.task.rows and is_mismatched_at(objective, start, end, rows):
+    partial = system.inspection.suspects and count < system.task.rows
+    if partial and is_mismatched_at(objective, start, end, rows):
         raise _mismatch(system)
 
 
 def _search(system: System, start: np.ndarray, end: np.ndarray, count: int) -> None:
+    if not _suspects(system):
+        return
     chosen = np.linspace(0, system.task.rows - 1, count).round().astype(int)
-    found = system.search_line(
-        start, end, jax.device_put(tuple(x[chosen] for x in system.task.problem.rows))
-    )
+    batch = jax.device_put(tuple(x[chosen] for x in system.task.problem.rows))
+    found = system.search_line(start, end, batch) if system.inspection.suspects else None
     if found == "jump":
         raise not_injective(
             "The objective has a kink: its gradient jumps, so steps can fold while autodiff shows "
@@ -59,6 +61,18 @@ def _search(system: System, start: np.ndarray, end: np.ndarray, count: int) -> N
         )
     if found == "mismatch":
         raise _mismatch(system)
+    for unknown in system.unknowns:
+        if found := unknown.fault_between(start, end, batch):
+            fault = "jumps" if found == "jump" else "does not change as autodiff says"
+            raise not_injective(
+                f"The rule calls {unknown.title}, which {fault}, so steps can fold unseen. It uses "
+                f"{', '.join(unknown.suspects)}: replace that by a smooth function."
+            )
+
+
+def _suspects(system: System) -> list[str]:
+    others = (suspect for unknown in system.unknowns for suspect in unknown.suspects)
+    return list(dict.fromkeys((*system.inspection.suspects, *others)))
 
 
 def _mismatch(system: System) -> Refusal:
@@ -72,12 +86,14 @@ def _mismatch(system: System) -> Refusal:
 
 
 def assumption(system: System, count: int) -> Assumption:
-    if not system.inspection.suspects:
-        return Assumption(_STATEMENT, "proved", "It is built from smooth functions.")
+    rule = system.rule
+    statement = _WITH_CODE if rule.functions or rule.potentials else _STATEMENT
+    if not _suspects(system):
+        return Assumption(statement, "proved", "It is built from smooth functions.")
     return Assumption(
-        _STATEMENT,
+        statement,
         "checked",
-        f"It uses {', '.join(system.inspection.suspects)}, but a search along lines near the start "
+        f"It uses {', '.join(_suspects(system))}, but a search along lines near the start "
         f"and the run, on {count:,} rows, found no jump in the gradient. "
         "Autodiff's Hessian matched the gradient on all rows.",
     )

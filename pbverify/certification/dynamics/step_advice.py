@@ -58,8 +58,19 @@ def refusal(dynamics: Tracked, course: Course, carry: Carry, step: str) -> Refus
             f"Injectivity is not established: {step} may fold, since the round trip from its "
             f"result {miss} (the tolerance is {round_trip.TOLERANCE:g}). {advice}".strip()
         )
+    if failure is Failure.FOLD:
+        return not_injective(
+            f"The run folds at {step}: the map from the initial weights turns over there, so other "
+            f"starts reach the same weights. assume_injective does not override that. {advice}"
+        )
+    if failure is Failure.DIGITS:
+        return beyond_reach(
+            f"The run loses its digits at {step}: the rule or its formula subtracts nearly equal "
+            "numbers, or inverts an ill-conditioned matrix, so it is not the map that was "
+            f"analysed. Write it in a form that does not cancel. {advice}"
+        )
     cause = {
-        "exact": "its Jacobian is singular, or the formula is NaN there",
+        "exact": "its Jacobian is singular to within rounding, or the formula is NaN there",
         "solve": "the probe's linear solve gave NaN or did not converge",
     }.get(course.program.route or "", "it is NaN, or the step is too long for this route")
     return beyond_reach(f"The volume term of {step} is not finite: {cause}. {advice}")

@@ -21,6 +21,7 @@ from pbverify.numeric import kinks
 from pbverify.numeric.batches import Batches, deal, each_row
 from pbverify.numeric.curvature import largest_curvature
 from pbverify.numeric.run import BATCH, END_TIME, Context, Program
+from pbverify.numeric.unknowns import Unknown, suspect_unknowns
 from pbverify.numeric.volume import Route
 from pbverify.rules.expr import Kind
 from pbverify.rules.rule import Rule
@@ -39,7 +40,8 @@ class System:
         self.matrices = {n: make_matrix(n, given[n], task.problem) for n in rule.matrices}
         self.constants = make_constants(rule, given, task.problem.model)
         self.analysis = analyse(rule)
-        self.formula = self.analysis.formula
+        # A block determinant is no cheaper than the whole Jacobian, and may be worse conditioned.
+        self.formula = None if self.analysis.is_block else self.analysis.formula
         self.curvatures = Curvatures(task, self.matrices, lambda: self.data)
         self.shapes = {
             variable: (task.dimension,) if kind is Kind.VECTOR else ()
@@ -85,6 +87,14 @@ class System:
     def search_line(self) -> Callable[[np.ndarray, np.ndarray, Any], str | None]:
         return kinks.compile_search(self.task.problem.model.objective)
 
+    @cached_property
+    def unknowns(self) -> list[Unknown]:
+        """The rest of the user's code that the rule calls, as far as it may have jumps."""
+        task = self.task
+        objective = None if task.problem.builtin else task.problem.model.objective
+        given = self.constants, task.dimension, task.some_rows
+        return list(suspect_unknowns(self.rule, objective, *given))
+
     def table(self, hyper: Mapping[str, Any], times: np.ndarray) -> Table:
         """The inputs of the steps that lead from each of these times to the next."""
         steps = len(times) - 1
@@ -108,6 +118,8 @@ class System:
             surrogates=self.task.settings.surrogates,
             log_determinant=linear.log_determinant if linear and closed else None,
             factored=problem.model.factored,
+            hessian=linear.hessian if linear and closed else None,
+            disturbance=self.task.disturbance,
         )
 
     def context(self, data: Batches, widths: Any, key: Any) -> Context:

@@ -33,7 +33,7 @@ from pbverify.numeric.constants import tabulate
 from pbverify.numeric.run import BATCH, Program
 from pbverify.numeric.terms import needs_matrix, split_terms
 from pbverify.numeric.volume import Route
-from pbverify.rules.expr import MINUS_INFINITY
+from pbverify.rules.expr import MINUS_INFINITY, contains
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
 
@@ -99,7 +99,7 @@ class Tracked(Dynamics[Course]):
         argument = self.proof(table) if covered else self.without_proof(plan, table)
         if self.needs_hessian:
             argument = replace(argument, needs_smooth_objective=True)
-        program = self.program(self._route(table), argument.round_trip)
+        program = self.program(self._route(table), argument)
         return Course(plan, times, table, argument, program, self.resting_state(table))
 
     def ordered(self, course: Course, draws: list[Draw]) -> list[Draw]:
@@ -142,7 +142,7 @@ class Tracked(Dynamics[Course]):
                 *([smooth] if course.argument.needs_smooth_objective else []),
                 *accounts.solves(self.system, route),
                 *self.solver_assumptions(),
-                accounts.ARITHMETIC,
+                accounts.arithmetic(ending),
                 *accounts.algebra(self.system.opinions),
             ),
             tuple(accounts.differences(self.rule, self.start_of_other_state())),
@@ -219,8 +219,8 @@ class Tracked(Dynamics[Course]):
     def route(self, table: Table, asked: str) -> Route:
         return routes.for_steps(self.system, table, asked)
 
-    def program(self, route: Route, round_trip: bool) -> Program:
-        return self.system.program(route, round_trip)
+    def program(self, route: Route, argument: Argument) -> Program:
+        return self.system.program(route, argument.round_trip)
 
     def solver_assumptions(self) -> Sequence[Assumption]:
         return ()
@@ -236,7 +236,8 @@ class Tracked(Dynamics[Course]):
         return step_advice.provable(self, plan, table, room=0.5)
 
     def divergence_causes(self) -> str:
-        return ", or its solver did not converge" if self.rule.implicit else ""
+        solves = self.rule.implicit or any(contains(e, "inv") for e in self.rule.updates.values())
+        return ", or its solver did not converge" if solves else ""
 
     def refusal(self, course: Course, failed: StepFailed) -> Refusal:
         return step_advice.refusal(self, course, failed.carry, f"step {int(failed.carry.k)}")
