@@ -61,7 +61,8 @@ def test_from_rest_is_proved_assumed_or_refused():
 
     cert = refusal(**settings(2.0))
     assert certify(**settings(suggested_step(cert))).injectivity == "proved"
-    trusted = certify(**settings(2.0), assume_injective=True)
+    assert "folds" in refusal(**settings(2.0), assume_injective=True).reason
+    trusted = certify(**settings(0.15), assume_injective=True)
     assert trusted.injectivity == "assumed"
     assert trusted.bound is not None
 

@@ -35,7 +35,7 @@ def test_an_even_number_of_directions_turning_over_is_seen():
 
 
 def test_a_run_with_no_proof_and_no_fold_is_taken_on_trust():
-    cert = from_rest(1, 1, 12)
+    cert = from_rest(0.8, 5, 12)
     assert cert.injectivity == "assumed"
     assert cert.bound >= 0.5
 
