@@ -58,7 +58,7 @@ class Derivation:
     @property
     def reason(self) -> str:
         found = self._found.injectivity
-        inverse = found.inverse and f"Inverse: {'; '.join(found.inverse)}."
+        inverse = f"Inverse: {'; '.join(found.inverse)}." if found.inverse else None
         sentences = (self._found.obstacle, found.reason, found.remark, inverse)
         return " ".join(dict.fromkeys(filter(None, sentences)))
 

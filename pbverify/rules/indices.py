@@ -228,7 +228,7 @@ class _Reader:
                 name = sequence.copy = sequence.copy or self._fresh(f"{name}_old")
             return _name(tree.token, sequence.names[back - 1] if back > 1 else name)
 
-        steps = []
+        steps: list[Statement] = []
         for step in self._in_order():
             assert step.value is not None
             step = replace(step, value=step.value.rewritten(plain))

@@ -43,8 +43,11 @@ def _ignores_objective(rule: Rule) -> bool:
 
 def _stem(text: str, affixes: str, known: list[str]) -> str | None:
     """x, if `text` is a known x with one of the affixes, as x_prev and prev_x are."""
-    stems = (x for x in known if re.fullmatch(f"{x}_?({affixes})|({affixes})_?{x}", text))
-    return next(stems, None)
+    for x in known:
+        for rest in (text.removeprefix(x), text.removesuffix(x)):
+            if rest != text and re.fullmatch(affixes, rest.strip("_")):
+                return x
+    return None
 
 
 def _factors(expr: Expr) -> Iterator[Expr]:
@@ -101,8 +104,9 @@ def _of_hyperparameter(rule: Rule, text: str) -> str | None:
         return f"{read} For a matrix, declare 'matrix {text}' and apply it as {text} @ x."
     scalars = "|".join([*GREEK, *rule.hyperparameters])
     for x in vectors if is_added and text not in GREEK else ():
-        if re.fullmatch(f"(({scalars}){{1,3}}|[A-Za-z]){x}", text):
-            return f"{read} For a product, write its signs, as in {text.removesuffix(x)}*{x}."
+        front = text.removesuffix(x)
+        if front != text and re.fullmatch(f"({scalars}){{1,3}}|[A-Za-z]", front):
+            return f"{read} For a product, write its signs, as in {front}*{x}."
     return None
 
 

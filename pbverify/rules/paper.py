@@ -71,7 +71,7 @@ def _command(match: re.Match[str]) -> str:
 
 
 def _decomposed(match: re.Match[str]) -> str:
-    letter, *marks = unicodedata.normalize("NFD", match[0])
+    letter, *marks = list(unicodedata.normalize("NFD", match[0]))
     accents = [_COMBINING.get(mark) for mark in marks]
     return rf" \{accents[0]} {letter}" if len(accents) == 1 and accents[0] else match[0]
 
@@ -117,7 +117,7 @@ def _gradient(match: re.Match[str]) -> str:
 
 _LAYOUT: list[Rewrite] = [
     (r"#.*|▷.*|(?<=\s)// *[A-Za-z]+ [A-Za-z].*", ""),
-    (r"^[ \t]*%.*|(?<!\\)% *(?:[A-Za-z]+,? [A-Za-z].*)?$", ""),
+    (r"^[ \t]*+%.*|(?<!\\)% *(?:[A-Za-z]+,? [A-Za-z].*)?$", ""),
     (rf"\\(?:label|tag\*?|caption|Comment|COMMENT) *{_GROUP}", ""),
     (r"\\(?:begin|end)\{\w+\*?\}(?:\{[lcr0-9]+\}|\[\w+\])?|\\\\(?:\[\w+\])?", "\n"),
     (r"\\[ \t]*\n|\\[,;:! ]|[&~\t]|\\[\[\]()]|\$", " "),
@@ -131,6 +131,7 @@ _LAYOUT: list[Rewrite] = [
     (r"[^\W\d_][\u0300-\u036f]+|[À-ỹ]", _decomposed),
     (r"ℓ", "l"),
     (r"½", "1/2"),
+    (r"\s+", lambda match: "\n" if "\n" in match[0] else " "),
 ]
 _PSEUDOCODE: list[Rewrite] = [
     (r"\\text(?:bf)?\{ *((?i:while|for|end|return|repeat|until|input|require)\b[^{}]*)\}", r"\1 "),
@@ -167,7 +168,7 @@ _NAMES: list[Rewrite] = [
     (rf"\bE *\[ *(\w+) *(?:{_TWICE}) *\] *?(?=_)", r"E\g<1>2"),
     (rf"‖ *({_TWICE})?_ *(?:2|\{{2\}})", r"‖\1"),
     (r"(?<=\^[tkn])(?=[A-Za-z]_[{tkn])", " "),
-    (rf"([^\W\d]\w*(?:{_GROUP})?) *(?:\\sim|∼) *[N𝒩] *\( *0 *, *(?:1|I|I_d) *\)", r"; noise \1"),
+    (rf"({_NAME}(?:{_GROUP})?) *(?:\\sim|∼) *[N𝒩] *\( *0 *, *(?:1|I|I_d) *\)", r"; noise \1"),
     (rf"{FRACTION}\{{ *∂ *(\w+) *\}}\{{ *∂ *(?!t\b)(\w+(?:{_GROUP})?) *\}}", r"∇\1(\2)"),
     (rf"∂ *(\w+) */ *∂ *(?!t\b)(\w+(?:{_GROUP})?)", r"∇\1(\2)"),
     (r"\b([fFLJCUV])'(?=\()", r"∇\1"),

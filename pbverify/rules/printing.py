@@ -124,8 +124,8 @@ def _print(expr: Expr, done: Mapping[Expr, Printed]) -> Printed:
         case "^":
             return f"{operand(0, ATOM)}^{operand(1, ATOM)}", POWER
         case "-" if (call := spelled_call(expr))[0] == "%" and all(a in done for a in call[1]):
-            left, right = (done[arg] for arg in call[1])
-            return f"({within(left, PRODUCT)} % {within(right, POWER)})", ATOM
+            top, bottom = (done[arg] for arg in call[1])
+            return f"({within(top, PRODUCT)} % {within(bottom, POWER)})", ATOM
         case op if op in UNKNOWNS:
             return _print_unknown(expr, [done[arg][0] for arg in expr.args]), ATOM
         case op if op in PRECEDENCE:

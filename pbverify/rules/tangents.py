@@ -21,7 +21,8 @@ def tangent(root: Expr, seeds: Mapping[Expr, Expr]) -> Expr | None:
         total = reduce(Expr.__add__, terms)
         return as_vector(total) if expr.kind is Kind.VECTOR else total
 
-    return fold(root, combine, dict(seeds))
+    known: dict[Expr, Expr | None] = dict(seeds)
+    return fold(root, combine, known)
 
 
 def _partial(expr: Expr, position: int, change: Expr) -> Expr:

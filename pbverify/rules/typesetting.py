@@ -1,6 +1,6 @@
 """A rule and its formulas as lines of LaTeX that fit a page."""
 
-from pbverify.rules.expr import COMPARISONS, Expr, Kind, fold, nodes
+from pbverify.rules.expr import COMPARISONS, PI, Expr, Kind, fold, nodes
 from pbverify.rules.latex import symbols, to_latex
 from pbverify.rules.printing import abbreviations, next_names, spelled_call
 from pbverify.rules.rule import Rule
@@ -18,7 +18,8 @@ class Typesetter:
 
     def own(self, symbol: str) -> str:
         """A symbol of the theorem's, marked if the rule has the same one."""
-        return rf"{symbol}_{{\ast}}" if symbol in self.drawn.values() else symbol
+        constants = [r"\pi"] * (PI in nodes(*self.rule.updates.values()))
+        return rf"{symbol}_{{\ast}}" if symbol in (*self.drawn.values(), *constants) else symbol
 
     def _short(self, expr: Expr, before_step: bool) -> dict[Expr, str]:
         """The parts that have a symbol of their own."""
