@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import cache
 
-from pbverify.rules.expr import DIMENSION, Expr, node, number
-from pbverify.tracing.code import Untranslatable
+from pbverify.rules.expr import DIMENSION, Expr, number, with_args
 
 _POWERS = [Fraction(sign * top, 4) for top in (4, 2, 8, 1, 6) for sign in (1, -1)]
 _ROUNDING = 1e-15
+
+
+class Mismatch(Exception):
+    """The traces are not instances of one expression."""
 
 
 def generalise(traced: Sequence[tuple[int, Expr]]) -> Expr:
@@ -23,12 +26,16 @@ def generalise(traced: Sequence[tuple[int, Expr]]) -> Expr:
             return first
         if all(part.op == "number" for part in parts):
             return _law(sizes, [part.value for part in parts])
-        if not first.args or any(part.op != first.op for part in parts):
-            raise Untranslatable("a branch on the size or shape of the weights")
+        if not first.args or any(_outline(part) != _outline(first) for part in parts):
+            raise Mismatch
         columns = zip(*(part.args for part in parts), strict=True)
-        return node(first.op, *(merge(*column) for column in columns))
+        return with_args(first, [merge(*column) for column in columns])
 
     return merge(*(expr for _, expr in traced))
+
+
+def _outline(expr: Expr) -> tuple[object, ...]:
+    return expr.op, expr.value, len(expr.args)
 
 
 def _law(sizes: list[int], values: list[Fraction]) -> Expr:
@@ -48,7 +55,7 @@ def _law(sizes: list[int], values: list[Fraction]) -> Expr:
                 scale = DIMENSION ** number(abs(power))
                 term = number(factor) * scale if power > 0 else number(factor) / scale
                 return number(offset) + term
-    raise Untranslatable("a constant that varies with the number of weights, and not as a + b*d^p")
+    raise Mismatch
 
 
 def _short(value: float) -> Fraction:

@@ -3,31 +3,50 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
 
 from pbverify.rules.expr import COMPARISONS, Expr, fold
+from pbverify.rules.functions import FUNCTIONS
 
-_OPERATIONS: dict[str, Callable[..., Any]] = {
-    **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power},
-    **{"neg": np.negative, "min": np.minimum, "max": np.maximum},
-    **{"@": np.matmul, "inv": np.linalg.inv},
-    **{op: getattr(np, op) for op in ("sqrt", "exp", "log", "tanh", "abs", "sign", "where", "sum")},
-    **COMPARISONS,
-}
+_NAMES = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "^": "power"}
+_NAMES |= {"neg": "negative", "min": "minimum", "max": "maximum", "@": "matmul"}
 
 
 def evaluate(
-    expr: Expr, values: Mapping[str, Any], gradient: Callable[[Any], Any] | None = None
+    expr: Expr,
+    values: Mapping[str, Any],
+    gradient: Callable[[Any], Any] | None = None,
+    library: Any = np,
 ) -> Any:
-    """`values` holds every name in `expr`, and `d`."""
-    operations = {**_OPERATIONS, "fill": lambda x: np.full(values["d"], x)}
-    if gradient:
-        operations["grad"] = gradient
+    """`values` holds `d`, every name in `expr`, and any function that it calls.
 
-    def combine(part: Expr, args: list[Any]) -> Any:
-        if args:
-            return np.asarray(operations[part.op](*args), float)
-        return np.asarray(values[part.value] if part.op == "name" else part.value, float)
+    `hess` takes a point and a direction. With `jax.numpy` as the library, the evaluation can be traced.
+    """
+    calls = {**values, "grad": gradient}
+    done: dict[Expr, Any] = {}
+
+    def operate(part: Expr, args: list[Any]) -> Any:
+        match part.op:
+            case "name":
+                return values[part.value]
+            case "number" | "pi":
+                return np.pi if part.value is None else float(part.value)
+            case "fill":
+                return library.full(values["d"], args[0])
+            case "inv":
+                return library.linalg.inv(*args)
+            case "floor" if part.args[0].op == "/":  # a compiler may round k/49 below 1 at k = 49
+                return library.floor_divide(*(done[side] for side in part.args[0].args))
+            case "hess":  # it is applied to a vector where it is used, and never formed
+                return args[0]
+            case "@" if part.args[0].op == "hess":
+                return calls["hess"](*args)
+            case "function" | "objective" | "grad":
+                return calls[part.value or part.op](*args)
+            case op if op in FUNCTIONS:
+                return FUNCTIONS[op].evaluate("jax" if library is jnp else "numpy", *args)
+        return (COMPARISONS.get(part.op) or getattr(library, _NAMES.get(part.op, part.op)))(*args)
 
     with np.errstate(all="ignore"):
-        return fold(expr, combine)
+        return fold(expr, lambda part, args: library.asarray(operate(part, args), float), done)

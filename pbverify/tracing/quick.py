@@ -1,6 +1,7 @@
 """Compilation for functions that run a few times on tiny arrays, where compiling is the cost."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -22,3 +23,16 @@ def _supported_options() -> dict[str, Any]:
     except jax.errors.JaxRuntimeError:  # XLA's options come and go between releases
         return {}
     return _OPTIONS
+
+
+@contextmanager
+def double_precision() -> Iterator[None]:
+    """float64, and the usual promotion of types and ranks, whatever the user has configured."""
+    with (
+        jax.enable_x64(True),
+        jax.numpy_dtype_promotion("standard"),
+        jax.numpy_rank_promotion("allow"),
+        jax.debug_nans(False),
+        jax.debug_infs(False),
+    ):
+        yield

@@ -4,7 +4,8 @@ from collections.abc import Collection, Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from pbverify.rules.expr import COMPARISONS, ONE, Expr, fold, nodes
+from pbverify.rules.expr import COMPARISONS, ONE, ZERO, Expr, fold, nodes, remainder
+from pbverify.rules.functions import FUNCTIONS
 
 
 class Bound(IntEnum):
@@ -25,6 +26,11 @@ class Range(NamedTuple):
 
 POSITIVE, NONNEGATIVE = Range(Bound.STRICT), Range(Bound.WEAK)
 _RESERVED = {"d": Range(Bound.STRICT, at_least_one=True), "k": NONNEGATIVE}
+
+
+def sign_of_setting(default: float | None) -> Range:
+    """What a rule assumes of a hyperparameter with this default."""
+    return POSITIVE if default is None or default > 0 else NONNEGATIVE if default == 0 else Range()
 
 
 def range_of(expr: Expr, known: Mapping[str, Range]) -> Range:
@@ -58,7 +64,9 @@ def _sign_sources(expr: Expr, args: list[frozenset[str]]) -> frozenset[str]:
     """The names whose being negative could make `expr` negative."""
     if expr.op == "name":
         return frozenset([expr.value])
-    if expr.op in ("grad", "abs", "exp", "sqrt", *COMPARISONS) or _is_square(expr):
+    if expr.op == "where":
+        return args[1] | args[2]
+    if expr.op in ("grad", "function", "abs", "exp", "sqrt", *COMPARISONS) or _is_square(expr):
         return frozenset()
     return frozenset().union(*args)
 
@@ -71,6 +79,13 @@ def _is_square(expr: Expr) -> bool:
     if expr.op == "^":
         return _is_integer(expr.args[1]) and expr.args[1].value % 2 == 0
     return expr.op == "*" and expr.args[0] is expr.args[1]
+
+
+def _is_remainder(expr: Expr) -> bool:
+    """Whether `expr` is `a % n` for a number n."""
+    left, right = expr.args
+    is_multiple = right.op == "*" and right.args[0].op == "number"
+    return is_multiple and expr is remainder(left, right.args[0])
 
 
 def _of(expr: Expr, args: list[Range]) -> Range:
@@ -93,8 +108,12 @@ def _of(expr: Expr, args: list[Range]) -> Range:
             return Range(signs[0])
         case "^" if signs[0]:
             return Range(signs[0], _power_below_one(expr.args[1], *args))
-        case "exp":
-            return POSITIVE
+        case "-" if _is_remainder(expr) and expr.args[1].args[0].value > 0:
+            return NONNEGATIVE
+        case "floor" if signs[0]:
+            return NONNEGATIVE
+        case op if op in FUNCTIONS and FUNCTIONS[op].range.low in (ZERO, ONE):
+            return NONNEGATIVE if FUNCTIONS[op].range.closed else POSITIVE
         case "sum" | "fill" | "max":
             return Range(max(signs))
         case "where":

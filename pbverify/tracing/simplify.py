@@ -1,13 +1,17 @@
 """Rewritings that keep the value, and undo the detours that array code takes."""
 
+import math
 from collections.abc import Mapping
 from fractions import Fraction
 
+from pbverify.rules.domain import is_whole
 from pbverify.rules.expr import (
     COMPARISONS,
     DIMENSION,
+    OF_OBJECTIVE,
     ONE,
     TWO,
+    UNKNOWNS,
     ZERO,
     Expr,
     Kind,
@@ -17,6 +21,7 @@ from pbverify.rules.expr import (
     node,
     number,
     substitute,
+    with_args,
 )
 from pbverify.tracing.signs import Bound, Range, range_of
 
@@ -34,7 +39,16 @@ class _Simplifier:
         self.done: dict[Expr, Expr] = {}
 
     def run(self, expr: Expr) -> Expr:
-        return fold(expr, lambda old, args: self.make(old.op, *args) if args else old, self.done)
+        return fold(expr, self.rebuild, self.done)
+
+    def rebuild(self, old: Expr, args: list[Expr]) -> Expr:
+        if old.op in (*UNKNOWNS, *OF_OBJECTIVE):
+            return with_args(old, [as_vector(arg) for arg in args])
+        if old.op == "@":
+            return args[0] @ as_vector(args[1])
+        if not args or any(part.kind is Kind.MATRIX for part in (old, *args)):
+            return with_args(old, [as_vector(x) if old.op in ("diag", "outer") else x for x in args])
+        return self.make(old.op, *args)
 
     def sign(self, expr: Expr) -> Bound:
         return range_of(expr, self.known).above_zero
@@ -67,10 +81,22 @@ class _Simplifier:
                 return a
             case "max", [a, b] if a is ZERO and self.sign(b):
                 return b
+            case "min", [a, b] if ZERO in args and self.sign(a) and self.sign(b):
+                return ZERO
             case "fill", [a]:
                 return a
-            case "grad", [a]:
-                return node("grad", as_vector(a))
+            case "abs", [a] if a.op == "number":
+                return number(abs(a.value))
+            case "log", [a] if a is ONE:
+                return ZERO
+            case "floor", [a] if a.op == "number":
+                return number(math.floor(a.value))
+            case "floor", [a] if is_whole(a):
+                return a
+            case "min" | "max", [a, b] if a.op == b.op == "number":
+                return number({"min": min, "max": max}[op](a.value, b.value))
+            case "min" | "max", [a, b] if a is b:
+                return a
             case "sum", [a] if a.kind is Kind.SCALAR:
                 return self.multiply("*", DIMENSION, a)
             case "sum", [a] if a.op == "^" and a.args[1] is TWO:
@@ -123,6 +149,8 @@ class _Simplifier:
             return number(int(COMPARISONS[op](a.value, b.value)))
         if b is ZERO and self.sign(a) is Bound.STRICT:
             return number(int(COMPARISONS[op](1, 0)))
+        if op in ("<", ">=") and b is ZERO and self.sign(a):
+            return number(int(op == ">="))
         if op == "!=" and b is ZERO and a.op in COMPARISONS:
             return a
         if a.op == "+" and a.args[1].op == b.op == "number":

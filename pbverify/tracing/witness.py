@@ -3,61 +3,90 @@
 Code can take another path on plain numbers than on traced ones, which no jaxpr shows.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pbverify.rules.expr import Kind
 from pbverify.rules.rule import Rule
-from pbverify.tracing.code import Code
 from pbverify.tracing.evaluate import evaluate
+from pbverify.tracing.objective import OnTrees, Ripples
 from pbverify.tracing.quick import compile_quickly
-from pbverify.tracing.trace import Path
+from pbverify.tracing.trace import Trace
 
 _STEPS = 4
+_OBJECTIVE = Ripples()
+
+Variables = dict[str, Any]
 
 
-def _objective(x: Any) -> Any:
-    return jnp.sum(x) ** 2 / 16 - jnp.sum(jnp.cos(x))
-
-
-def _gradient(x: Any) -> Any:
-    return np.sum(x) / 8 + np.sin(x)
-
-
-def agrees(rule: Rule, code: Code, names: Mapping[Path, str], tolerance: float) -> bool:
+def agrees(rule: Rule, trace: Trace) -> bool:
     """Whether each of a few steps of the code, from its own start, is also the rule's step."""
-    assert rule.origin is not None
-    hyper, draw = code.example_hyper(), np.random.default_rng(0)
-    # Tracing cannot tell a vector of one element from a scalar, so d = 1 is checked here.
-    states = [_start(code, hyper, draw.uniform(0.5, 1.5, size), draw) for size in (1, 3)]
-    step = compile_quickly(lambda states, k: [code.step(x, hyper, k, _objective) for x in states])
-    values = {**hyper, **rule.origin.defaults}
-    for k in range(_STEPS):
-        results = step(states, k)
-        for state, result in zip(states, results, strict=True):
-            before, after = _by_name(state, names), _by_name(result, names)
-            clock = {"k": k, "d": state[code.weights].size}
-            expected = [(update, after[v]) for v, update in rule.updates.items()]
-            if k == 0:
-                expected += [(start, before[v]) for v, start in rule.origin.initial.items()]
-            for expr, truth in expected:
-                found = evaluate(expr, before | values | clock, _gradient)
-                close = np.isclose(found, truth, rtol=tolerance, atol=tolerance**2)
-                if not np.all(close | ~np.isfinite(truth)):
-                    return False
-        states = results
+    origin, layout = rule.origin, trace.layout
+    assert origin is not None
+    # Off the defaults, which the code may have built into its constants.
+    example = trace.code.example_hyper()
+    hyper = {key: 0.97 * x if isinstance(x, float) else x for key, x in example.items()}
+    values = {**origin.defaults, **hyper, "d": layout.dimension}
+    values |= {"objective": _OBJECTIVE, "hess": _OBJECTIVE.hessian_product}
+    values |= {key: compile_quickly(x) if callable(x) else x for key, x in origin.bindings.items()}
+    tolerance = min(max(1e-7, 1e4 * trace.resolution), 0.1)
+
+    def matches(exprs: Mapping[str, Any], known: Variables, truth: Variables) -> bool:
+        for variable, expr in exprs.items():
+            found = evaluate(expr, values | known, _OBJECTIVE.gradient)
+            close = np.isclose(found, truth[variable], rtol=tolerance, atol=tolerance**2)
+            if not np.all((close | ~np.isfinite(truth[variable]))[_used(trace, variable)]):
+                return False
+        return True
+
+    states = _run(trace, hyper)
+    before = next(states)
+    if not matches(origin.initial, before | {"k": 0}, before):
+        return False
+    for k, after in enumerate(states):
+        if not matches(rule.updates, before | {"k": k}, after):
+            return False
+        before = after
     return True
 
 
-def _start(code: Code, hyper: Mapping[str, float], weights: Any, draw: Any) -> dict[str, Any]:
-    state = jax.device_get(code.start(weights, hyper))
-    if code.has_start:
-        return state
-    return {key: draw.uniform(0.5, 1.5, value.shape) for key, value in state.items()}
+def _run(trace: Trace, hyper: Mapping[str, float]) -> Iterator[Variables]:
+    """The rule's variables at the code's start, and after each of its steps."""
+    code, layout, draw = trace.code, trace.layout, np.random.default_rng(0)
+    objective, ones = OnTrees(_OBJECTIVE), dict.fromkeys(layout.state, np.ones(layout.dimension))
+    weights = layout.as_weights(draw.uniform(0.5, 1.5, layout.dimension))
+
+    def start(weights: Any) -> Any:
+        return code.start(weights, hyper)
+
+    def packed(state: Any) -> Variables:
+        return layout.pack(state, ones, np)
+
+    state = compile_quickly(start)(weights)
+    if not code.has_start:
+        state = jax.tree.map(lambda x: draw.uniform(0.5, 1.5, x.shape), state)
+    yield packed(state)
+    if code.native_run:
+        later = code.native_run(weights, hyper, objective)
+        yield from (packed(next(later)) for _ in range(_STEPS))
+        return
+
+    def step(old: Any, k: Any) -> Any:
+        new = code.step(old, hyper, k, objective)
+        return jax.tree.map(lambda x, like: jnp.asarray(x).astype(like.dtype), new, old)
+
+    compiled = compile_quickly(step)
+    for k in range(_STEPS):
+        state = compiled(state, k)
+        yield packed(state)
 
 
-def _by_name(state: Any, names: Mapping[Path, str]) -> dict[str, Any]:
-    return {names[path]: array for path, array in jax.tree.leaves_with_path(state)}
+def _used(trace: Trace, variable: str) -> Any:
+    """The entries of a variable that hold some of the code's state."""
+    if trace.layout.state[variable] is Kind.SCALAR:
+        return ...
+    return np.concatenate([np.arange(p.start, p.stop) for _, p in trace.layout.pieces(variable) if p])

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 
-from pbverify.rules.expr import Expr, Kind, name, names_in, node, nodes
+from pbverify.rules.expr import Expr, Kind, name, names_in, node, nodes, with_args
 from pbverify.rules.printing import show
 from pbverify.tracing.code import fresh_name
 
@@ -47,8 +47,8 @@ def _split(
     short: dict[Expr, Expr] = {}
 
     def define(part: Expr, target: str | None = None) -> None:
-        letter = "g" if part.op == "grad" else "u" if part.kind is Kind.VECTOR else "c"
-        target = target or fresh_name(letter, [*taken, *definitions])
+        stem = "g" if part.op == "grad" else "u" if part.kind is Kind.VECTOR else "c"
+        target = target or fresh_name(stem, [*taken, *definitions])
         definitions[target] = short[part]
         short[part] = name(target, part.kind)
 
@@ -56,14 +56,17 @@ def _split(
         if not part.args:
             short[part] = part
             continue
-        while (made := node(part.op, *(short[arg] for arg in part.args))).size > _LONGEST:
-            define(max(part.args, key=lambda arg: short[arg].size))
+        while (made := with_args(part, [short[arg] for arg in part.args])).size > _LONGEST:
+            long = [arg for arg in part.args if short[arg].args and arg.kind is not Kind.MATRIX]
+            if not long:
+                break
+            define(max(long, key=lambda arg: short[arg].size))
         short[part] = made
         if part.op == "grad" and (uses[part] > 1 or part.args[0].op == "name"):
             define(part)
         elif part in owners:
             define(part, f"{owners[part]}'")
-        elif uses[part] > 1 and made.size >= _WORTH_SHARING and part.op != "fill":
+        elif uses[part] > 1 and made.size >= _WORTH_SHARING and part.op not in ("fill", "hess"):
             define(part)
     return definitions | {
         f"{v}'": short[u] for v, u in updates.items() if f"{v}'" not in definitions
@@ -79,7 +82,7 @@ def _respell(expr: Expr, spelling: Mapping[str, str]) -> Expr:
         parts = (_respell(arg, spelling) for arg in inner.args)
         return node("sum", node("*", *parts) if inner.op == "*" else _respell(inner, spelling))
     args = [_respell(arg, spelling) for arg in expr.args]
-    return _times(*args) if expr.op == "*" else node(expr.op, *args)
+    return _times(*args) if expr.op == "*" else with_args(expr, args)
 
 
 def _times(left: Expr, right: Expr) -> Expr:
