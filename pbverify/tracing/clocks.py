@@ -22,7 +22,7 @@ from pbverify.rules.expr import (
 from pbverify.tracing.evaluate import evaluate
 from pbverify.tracing.graph import Node, ancestors, cast, run
 from pbverify.tracing.layout import Array, Layout
-from pbverify.tracing.lower import Lowering
+from pbverify.tracing.lower import REPLAYED, Lowering
 from pbverify.tracing.operations import EXACT
 from pbverify.tracing.signs import NONNEGATIVE, Range
 from pbverify.tracing.simplify import simplify
@@ -60,6 +60,14 @@ class Clocks:
         # All are built before any takes its place, since building follows the recurrences.
         for array, stand_in in [(array, self._replay(array)) for array in unsolved]:
             vars(array.before).update(vars(stand_in))
+        # PyTorch keeps a copy of each clock for each leaf, and one function serves them all.
+        first: dict[tuple[Expr, Expr], Node] = {}
+        for clock in (clock for clock in updates if clock not in solved):
+            recurrence = substitute(updates[clock], {**solved, clock: name("clock")}), starts[clock]
+            own = arrays[clock].before
+            twin = first.setdefault(recurrence, own)
+            if twin is not own and (twin.shape, twin.dtype) == (own.shape, own.dtype):
+                vars(own).update(op="convert_element_type", inputs=(twin,), compute=lambda x: x)
 
     def at(self, hyper: Mapping[str, Any], k: Any) -> dict[Array, Any]:
         """The value of each clock before step k."""
@@ -108,7 +116,7 @@ class Clocks:
             return jax.lax.fori_loop(0, values[0], advance, first)[0]
 
         shape, dtype = array.before.shape, array.before.dtype
-        return Node(f"the state {array.name}", shape, dtype, tuple(fixed), compute=compute)
+        return Node(REPLAYED + array.name, shape, dtype, tuple(fixed), compute=compute)
 
 
 def _closed_form(clock: Expr, update: Expr, start: Expr, ranges: Mapping[str, Range]) -> Expr | None:

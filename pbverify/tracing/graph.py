@@ -19,7 +19,10 @@ RESHAPES = {"reshape", "squeeze", "broadcast_in_dim", "slice", "split", "concate
 SELECTIONS = RESHAPES | {"reduce_max", "reduce_min", "reduce_and", "reduce_or", "transpose", "rev"}
 # stop_gradient changes what autodiff reports, and not the map whose Jacobian is wanted.
 _UNCHANGED = {"copy", "stop_gradient", "device_put", "name", "sharding_constraint"}
-_LOGIC = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not}
+_TESTS = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not, "eq": np.equal}
+_TESTS |= {"ne": np.not_equal, "lt": np.less, "le": np.less_equal}
+_TESTS |= {"gt": np.greater, "ge": np.greater_equal}
+_EXACT_ON_WHOLE_NUMBERS = {"add": np.add, "sub": np.subtract, "convert_element_type": np.asarray}
 
 
 @dataclass(eq=False, repr=False)
@@ -168,12 +171,14 @@ class Graph:
             fills = [arg.fill for arg in args]
             if op in SELECTIONS and len(set(args)) == 1:
                 return self._filled(fills[0], like)
-            if op in _LOGIC and like.dtype == bool:
-                return self._filled(_LOGIC[op](*fills), like)
+            if op in _TESTS and like.dtype == bool:
+                return self._filled(_TESTS[op](*fills), like)
+            if op in _EXACT_ON_WHOLE_NUMBERS and all(float(x).is_integer() for x in fills):
+                return self._filled(_EXACT_ON_WHOLE_NUMBERS[op](*fills), like)
             if op == "neg" and args[0].is_not_finite:
                 return self._filled(-fills[0], like)
             keeps_infinity = args[0].is_not_finite and jnp.issubdtype(like.dtype, jnp.floating)
-            if op == "convert_element_type" and (keeps_infinity or bool in (like.dtype, args[0].dtype)):
+            if op == "convert_element_type" and (keeps_infinity or like.dtype == bool):
                 return self._filled(fills[0], like)
             return None
         for idle, other in zip(args, reversed(args), strict=True):

@@ -152,12 +152,13 @@ class Layout:
 
     def _clocks(self) -> list[Array]:
         """The arrays that never depend on the weights, such as counters and random keys."""
-        shaped = {
-            array.name
+        # Beside a leaf of one element, a scalar may only seem to be shaped like it.
+        shaped = {a.name for a in self.arrays if a.leaf is not None and a.before.size > 1}
+        moving = set(self.weights) | {
+            array.before
             for array in self.arrays
-            if array.leaf is not None and (array.before.size > 1 or array.before in self.weights)
+            if array.leaf is not None and array.name in shaped and array.after is not array.before
         }
-        moving = {a.before for a in self.arrays if a.leaf is not None and a.name in shaped}
         reads = {array: _inputs([array.start, array.after]) for array in self.arrays}
         while more := {a.before for a in self.arrays if reads[a] & moving} - moving:
             moving |= more

@@ -19,9 +19,10 @@ from pbverify.tracing.code import Untranslatable, fresh_name
 from pbverify.tracing.graph import SELECTIONS, Node, ancestors, mentions, run
 from pbverify.tracing.layout import Layout, Place, assemble
 from pbverify.tracing.objective import OBJECTIVE_PRIMITIVES
-from pbverify.tracing.operations import elementwise, literal, summands
+from pbverify.tracing.operations import EXACT, elementwise, literal, summands
 
 Home = tuple[Place, ...]  # where an array lies: in several places only if it needs several vectors
+REPLAYED = "the state "  # how the operation of a clock that has no closed form is named
 _FIRST_ENTRY = Place(0, 1, 0, 1)
 
 
@@ -154,7 +155,7 @@ class Lowering:
             return node("sum", as_vector(self._join(products)))
         if facts.is_uniform and (factors := summands(array)):
             return reduce(mul, (self.at(factor, None) for factor in factors), number(factors[0].size))
-        if facts.is_uniform:
+        if facts.is_uniform and array.op in SELECTIONS:
             return self.at(array.inputs[0], None)
         return self._unknown(array, place, [array] if facts.is_plain else self._sources(array))
 
@@ -197,7 +198,17 @@ class Lowering:
         def is_plain(part: Node) -> bool:
             return self._seen(part).is_plain
 
-        return [part for part in ancestors(array.inputs, is_plain) if is_plain(part)]
+        def follows(source: Node) -> bool:
+            """Whether it is computed from the other sources alone, as a square is."""
+            others = set(found) - {source}
+            parts = ancestors([source], lambda part: part in others or not is_derived(part))
+            return all(p in others or is_derived(p) or not is_plain(p) for p in parts)
+
+        def is_derived(part: Node) -> bool:
+            return bool(elementwise(part)) and not self._is_result(part)
+
+        found = [part for part in ancestors(array.inputs, is_plain) if is_plain(part)]
+        return [source for source in found if not follows(source)]
 
     def _vector(self, arrays: Sequence[Node]) -> Expr:
         pairs = zip(arrays, self.layout.leaves, strict=True)
@@ -270,7 +281,8 @@ class Lowering:
         is_uniform = all(facts.is_uniform for facts in inputs)
         if not elementwise(array):
             picks = array.op in SELECTIONS and len(set(array.inputs)) == 1
-            is_uniform = is_uniform and (picks or bool(summands(array)))
+            is_clock = array.op.startswith(REPLAYED) and array.size == 1 and array.dtype in EXACT
+            is_uniform = is_uniform and (picks or is_clock or bool(summands(array)))
             return Facts((), is_uniform, False, not is_uniform, sources, terms)
         if home and home[0].total != array.size:
             home = ()
@@ -291,7 +303,7 @@ class Lowering:
             if source.fill == 0:  # where a sum over the leaves starts
                 continue
             own = seen.terms or ({seen.home: (source,)} if seen.home else {})
-            if seen.is_uniform or not own or own.keys() & terms.keys():
+            if not own or own.keys() & terms.keys():
                 return None
             terms |= own
         return terms or None

@@ -83,6 +83,10 @@ class _Simplifier:
                 return b
             case "min", [a, b] if ZERO in args and self.sign(a) and self.sign(b):
                 return ZERO
+            case "min" | "max", [a, b] if a.op == "where":
+                sides = {self.make(op, side, b) for side in a.args[1:]}
+                if len(sides) == 1:
+                    return sides.pop()
             case "fill", [a]:
                 return a
             case "abs", [a] if a.op == "number":
@@ -149,7 +153,7 @@ class _Simplifier:
             return number(int(COMPARISONS[op](a.value, b.value)))
         if b is ZERO and self.sign(a) is Bound.STRICT:
             return number(int(COMPARISONS[op](1, 0)))
-        if op in ("<", ">=") and b is ZERO and self.sign(a):
+        if op in ("<", ">=") and b.op == "number" and b.value <= 0 and self.sign(a):
             return number(int(op == ">="))
         if op == "!=" and b is ZERO and a.op in COMPARISONS:
             return a

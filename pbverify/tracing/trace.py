@@ -20,7 +20,6 @@ from pbverify.tracing.operations import EXACT
 from pbverify.tracing.quick import double_precision
 from pbverify.tracing.shapes import Shapes
 from pbverify.tracing.signs import sign_of_setting
-from pbverify.tracing.simplify import simplify
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Trace:
         with double_precision():
             try:
                 self.layout = Layout(code, shapes)
-            except NotImplementedError:
+            except NotImplementedError:  # which the objective that stands for all may cause
                 self.layout = Layout(code, shapes, OnTrees(Ripples()))
                 self._obstacle = "a jax.vmap or a second derivative of the gradient"
             ranges = {key: sign_of_setting(value) for key, value in code.defaults.items()}
@@ -56,9 +55,9 @@ class Trace:
             if array.before.dtype not in EXACT:
                 raise Untranslatable(f"the state '{array.name}', which is rounded to {array.before.dtype}")
         lowering = Lowering(layout, self.clocks.scalars)
-        updates = {variable: simplify(lowering.update(variable), {}) for variable in layout.state}
+        updates = {variable: lowering.update(variable) for variable in layout.state}
         starts = {v: lowering.start(v) for v in layout.state if v != layout.weights_name}
-        known = {v: simplify(x, {}) for v, x in starts.items() if not contains(x, "function")}
+        known = {v: x for v, x in starts.items() if not contains(x, "function")}
         return Written(updates, known if self.code.has_start else {}, lowering)
 
     @cached_property

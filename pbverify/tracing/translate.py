@@ -21,7 +21,7 @@ from pbverify.tracing.witness import agrees
 
 # Tracing holds no arrays, so large shapes cost nothing, and they reach code that treats large
 # leaves or matrices specially.
-_VECTORS = [as_shapes((size,)) for size in (3, 7, 100_003)]
+_VECTORS = [as_shapes((size,)) for size in (2, 7, 100_003)]
 _MATRICES = [as_shapes((2, 3)), as_shapes((1031, 2053))]
 _TREE = as_shapes({"bias": (11,), "embedding": (1031, 2053), "kernel": (3, 5, 4, 6), "weight": (9, 8)})
 _ONE_ARRAY = (
