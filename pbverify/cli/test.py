@@ -13,17 +13,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--claim", metavar="FORMULA", help="log|det J| of one step (default: the derived formula)"
     )
     parser.add_argument(
+        "--params", metavar="SHAPES", help="the shapes of the weights, as in w=2x3,b=3"
+    )
+    parser.add_argument(
         "--examples", type=int, default=100, metavar="N", help="cases per property (default: 100)"
     )
     parser.add_argument("--seed", type=int, default=0, help="for the cases drawn (default: 0)")
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from pbverify.testing.search import Options
     from pbverify.testing.suite import run_suite
 
-    options = Options(examples=arguments.examples, seed=arguments.seed)
-    result = run_suite(arguments.rule, arguments.claim, options)
+    result = run_suite(
+        arguments.rule, arguments.claim, arguments.params, arguments.examples, arguments.seed
+    )
     report(result, arguments)
     if arguments.json:  # which has no key for the reasons and notes
         print(printable(str(result)), file=sys.stderr)

@@ -9,9 +9,12 @@ Passing is evidence from samples. For a proof, use `pbverify.verify`.
 """
 
 from pbverify.testing.assertions import (
+    assert_conformal,
     assert_invertible,
     assert_logdet,
+    assert_reversible,
     assert_same_step,
+    assert_symmetric,
     assert_symplectic,
     assert_volume_preserving,
 )
@@ -19,9 +22,12 @@ from pbverify.testing.objective import objectives
 from pbverify.testing.strategies import hyperparameters, states
 
 __all__ = [
+    "assert_conformal",
     "assert_invertible",
     "assert_logdet",
+    "assert_reversible",
     "assert_same_step",
+    "assert_symmetric",
     "assert_symplectic",
     "assert_volume_preserving",
     "hyperparameters",

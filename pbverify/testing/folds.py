@@ -11,10 +11,8 @@ from jax.flatten_util import ravel_pytree
 
 from pbverify.errors import InputError
 from pbverify.numeric.evaluate import Evaluator
-from pbverify.numeric.step import dimension_of
 from pbverify.rules.analysis import Injectivity
 from pbverify.rules.expr import Expr, name, nodes, substitute
-from pbverify.rules.rule import Rule
 from pbverify.testing.search import UNDEFINED, Case, Failure, Judge, Skip
 from pbverify.testing.strategies import holds
 from pbverify.testing.subject import State, Step, Subject
@@ -70,11 +68,13 @@ def invertible_judge(subject: Subject, inverses: Sequence[Step]) -> Judge:
     return judge
 
 
-def closed_inverse(rule: Rule, found: Injectivity) -> list[Step]:
+def closed_inverse(subject: Subject, found: Injectivity) -> list[Step]:
     """The inverse that the algebra wrote out, if there is one in closed form."""
 
     def undo(after: State, hyper: Any, k: Any, objective: Any) -> State:
-        value = Evaluator(objective, dimension_of(rule, after), {**hyper, "k": k}, after)
+        value = Evaluator(
+            objective, subject.dimension, {**subject.constants, **hyper, "k": k}, after
+        )
         return {variable: value(expr) for variable, expr in found.undo}
 
     return [undo] if found.undo else []
@@ -109,7 +109,8 @@ def _explore(
     point, unravel = ravel_pytree(state)
 
     def linearise(flat: Any, nudge: Any) -> tuple[Any, Any]:
-        nudged = {key: hyper[key] * (1 - nudge / (2 + i)) for i, key in enumerate(hyper)}
+        scalars = enumerate(sorted(subject.rule.hyperparameters))
+        nudged = hyper | {key: hyper[key] * (1 - nudge / (2 + i)) for i, key in scalars}
 
         def step(x: Any) -> tuple[Any, Any]:
             after = ravel_pytree(subject.step(unravel(x), nudged, k, objective))[0]
@@ -174,7 +175,7 @@ def _is_singular(matrix: Any) -> bool:
 
 
 def _is_moderate(case: Case) -> bool:
-    settings = [abs(value) for value in case.hyper.values() if np.ndim(value) == 0 and value]
+    settings = [abs(value) for value in case.hyper.values() if isinstance(value, float) and value]
     return all(0.25 <= value <= 2 for value in settings) and all(
         0.05 < np.abs(x).max() < 2.5 for x in case.state.values()
     )

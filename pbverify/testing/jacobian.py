@@ -1,7 +1,8 @@
-"""Properties of a step's Jacobian: its log-determinant, and the symplectic form."""
+"""A step's Jacobian, and whether a claim is its log-determinant."""
 
 import inspect
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -11,12 +12,10 @@ from jax.flatten_util import ravel_pytree
 
 from pbverify.errors import InputError, did_you_mean
 from pbverify.numeric.evaluate import Evaluator
-from pbverify.numeric.step import dimension_of
-from pbverify.rules.expr import Expr, Kind
+from pbverify.rules.expr import Expr
 from pbverify.rules.parse import parse_formula
 from pbverify.testing.objective import Objective
 from pbverify.testing.search import (
-    DIMENSIONS,
     ILL_CONDITIONED,
     UNDEFINED,
     Case,
@@ -26,84 +25,114 @@ from pbverify.testing.search import (
     on_jittered,
     spread,
 )
-from pbverify.testing.subject import State, Subject
+from pbverify.testing.subject import State, Subject, non_scalars
+from pbverify.tracing.host import ACCURACY, in_any_framework, on_host
 
 _ROUNDING = 1e-13  # of an entry of a Jacobian, relative to the matrix's norm
-_MARGIN = 10  # on the variation among jittered copies
-_WIDEST = 1e-5  # a tolerance above this, and the case is not counted
+MARGIN = 10  # on the variation among jittered copies
+WIDEST = 1e-5  # a tolerance above this, and the case is not counted
 _DIFFERENCE = 1e-6
+LARGEST_JACOBIAN = 400
+_STEEPNESS = 100.0 ** np.arange(1, 9)
+# A step below the first size is a shear, and one above the second shows an error of order 8.
+_SHEAR, _TELLING = 1e-7, 0.1
+_TOO_SMALL = Skip("the step is too small to tell")
 _MISLEADING = Skip(
     "autodiff disagrees with finite differences, as it does at a kink or through stop_gradient"
 )
 
 Claim = Callable[[State, State, Any, Any, Objective], Any]  # before, after, hyper, k, objective
+# A verdict on a case, and the Jacobian there if the verdict is not a `Skip`.
+Measuring = Callable[[Case], tuple[Failure | Skip | None, Any]]
 
 
-def logdet_judge(subject: Subject, claim: object) -> Judge:
-    formula, flow = _as_claim(subject, claim), subject.rule.flow
+def logdet_judge(subject: Subject, claim: object, must_tell: bool = False) -> Judge:
+    formula, flow = as_claim(subject, claim), subject.rule.flow
 
     def measure(state: State, *rest: Any) -> tuple[Any, ...]:
-        after, matrix, is_sound = _jacobian(subject, state, *rest)
+        after, matrix, is_sound = jacobian(subject, state, *rest)
         return matrix, is_sound, formula(state, after, *rest)
 
     run = on_jittered(measure)
 
-    def judge(case: Case) -> Failure | Skip | None:
+    def judge(case: Case) -> tuple[Failure | Skip | None, Any]:
         matrices, is_sound, claims = run(case)
-        if skip := _unusable(matrices, is_sound):
-            return skip
+        if skip := unusable(matrices, is_sound):
+            return skip, None
         if np.isnan(claims).any() or (claims == np.inf).any():
-            return Skip("the formula is not defined")
-        low, value, high = _enclose(matrices[0], _error(matrices), flow)
+            return Skip("the formula is not defined"), None
+        scaled = balanced(subject, matrices)
+        low, value, high = _enclose(scaled[0], rounding_error(subject, scaled), flow)
         if (claims == -np.inf).all():
             wrong, width = low > -np.inf, 0.0
         else:
-            slack = _MARGIN * spread(claims) + 1e-10 * (1 + abs(claims[0]))
+            slack = MARGIN * spread(claims) + 1e-10 * (1 + abs(claims[0]))
             wrong = claims[0] + slack < low or claims[0] - slack > high
             width = high - low + slack
         if wrong:
             truth = "divergence" if flow else "log|det J|"
             evidence = {"the formula": claims[0], f"{truth} by autodiff": value}
-            return Failure(f"the formula is not the {truth}.", case, evidence)
-        return None if width < _WIDEST else ILL_CONDITIONED
+            return Failure(f"the formula is not the {truth}.", case, evidence), matrices[0]
+        return None if width < WIDEST else ILL_CONDITIONED, matrices[0]
 
-    return judge
-
-
-def symplectic_judge(subject: Subject) -> Judge:
-    if not has_phase_space(subject):
-        raise InputError(
-            "a symplectic form needs a state of two vectors, a position and its momentum, and "
-            f"this one is {', '.join(subject.shapes(2))}. Try assert_volume_preserving."
-        )
-    run = on_jittered(lambda *arguments: _jacobian(subject, *arguments)[1:])
-
-    def judge(case: Case) -> Failure | Skip | None:
-        matrices, is_sound = run(case)
-        if skip := _unusable(matrices, is_sound):
-            return skip
-        # Which vector is the position changes only the form's sign.
-        matrix, form = matrices[0], np.kron([[0, 1], [-1, 0]], np.eye(case.dimension))
-        if subject.rule.flow:
-            label, change = "J'W + WJ", matrix.T @ form + form @ matrix
-        else:
-            label, change = "J'WJ - W", matrix.T @ form @ matrix - form
-        tolerance = _MARGIN * _error(matrices) * (1 + np.linalg.norm(matrix))
-        if np.abs(change).max() > tolerance:
-            evidence = {f"largest entry of {label}": np.abs(change).max()}
-            return Failure("the symplectic form W is not preserved.", case, evidence)
-        return None if tolerance < _WIDEST else ILL_CONDITIONED
-
-    return judge
+    return at_larger_steps(subject, judge, must_tell)
 
 
-def has_phase_space(subject: Subject) -> bool:
-    return list(subject.rule.state.values()) == [Kind.VECTOR] * 2 and len(subject.shapes(2)) == 2
+def at_larger_steps(subject: Subject, judge: Measuring, must_tell: bool) -> Judge:
+    """The judge, on ever steeper multiples of the objective while the step hardly moves.
+
+    An error of high order in a small step size is far below rounding. With `must_tell`, a case is
+    not counted unless the step became large enough to show one.
+    """
+
+    def escalating(case: Case) -> Failure | Skip | None:
+        verdict, matrix = judge(case)
+        if verdict or subject.rule.flow:
+            return verdict
+        largest = size = _step_size(matrix)
+        for steepness in _STEEPNESS:
+            if size > 1:
+                break
+            verdict, steeper = judge(replace(case, objective=case.objective.times(steepness)))
+            if isinstance(verdict, Failure):
+                return verdict
+            if verdict or np.array_equal(steeper, matrix):
+                break
+            size, matrix = _step_size(steeper), steeper
+            largest = max(largest, size)
+        return _TOO_SMALL if must_tell and _SHEAR < largest < _TELLING else None
+
+    return escalating
 
 
-def _jacobian(subject: Subject, state: State, *rest: Any) -> tuple[State, Any, Any]:
+def balanced(subject: Subject, matrices: Any) -> Any:
+    """The Jacobians of two vectors, with one rescaled so that each moves the other as much.
+
+    That keeps det J, and whether J'WJ = cW, and lets a small step on a steep objective be judged.
+    """
+    size = subject.dimension
+    if matrices.shape[1] != 2 * size:
+        return matrices
+    upper, lower = np.abs(matrices[0, :size, size:]).max(), np.abs(matrices[0, size:, :size]).max()
+    if max(upper, lower) < 10 or min(upper, lower) == 0:
+        return matrices
+    factor = np.repeat([1, np.sqrt(upper / lower)], size)
+    return matrices * factor[:, None] / factor
+
+
+def _step_size(matrix: Any) -> float:
+    """How far the step is from the identity, in a way that does not depend on the units."""
+    return float(np.abs(np.linalg.eigvals(matrix - np.eye(len(matrix)))).max())
+
+
+def jacobian(subject: Subject, state: State, *rest: Any) -> tuple[State, Any, Any]:
     """The result of the step, its Jacobian, and whether autodiff can be believed."""
     point, unravel = ravel_pytree(state)
+    if point.size > LARGEST_JACOBIAN:
+        raise InputError(
+            f"the state has {point.size:,} entries, and a Jacobian is formed for at most "
+            f"{LARGEST_JACOBIAN}. Give params with the same structure and smaller shapes."
+        )
 
     def step(flat: Any) -> tuple[Any, State]:
         after = subject.step(unravel(flat), *rest)
@@ -111,7 +140,8 @@ def _jacobian(subject: Subject, state: State, *rest: Any) -> tuple[State, Any, A
 
     matrix, after = jax.jacfwd(step, has_aux=True)(point)
     matrix = jnp.where(jnp.isfinite(ravel_pytree(after)[0]).all(), matrix, jnp.nan)
-    if not subject.obstacle:
+    runs_code = subject.obstacle or any(map(callable, subject.constants.values()))
+    if not runs_code or _is_opaque(subject):
         return after, matrix, True
     shifts = _DIFFERENCE * jnp.eye(point.size)
     ahead, behind = jnp.split(jax.lax.map(step, point + jnp.vstack([shifts, -shifts]))[0], 2)
@@ -119,16 +149,23 @@ def _jacobian(subject: Subject, state: State, *rest: Any) -> tuple[State, Any, A
     return after, matrix, gap < 1e-6 * (1 + jnp.abs(matrix).max())
 
 
-def _unusable(matrices: Any, is_sound: Any) -> Skip | None:
+def unusable(matrices: Any, is_sound: Any) -> Skip | None:
     if not np.isfinite(np.linalg.norm(matrices)):
         return UNDEFINED
     return None if is_sound.all() else _MISLEADING
 
 
-def _error(matrices: Any) -> float:
+def rounding_error(subject: Subject, matrices: Any) -> float:
     """A generous bound on the norm of the rounding error in the first matrix."""
     scale = 1 + float(np.linalg.norm(matrices[0]))
-    return _ROUNDING * scale + _MARGIN * float(np.linalg.norm(np.ptp(matrices, axis=0)))
+    return (ACCURACY if _is_opaque(subject) else _ROUNDING) * scale + MARGIN * float(
+        np.linalg.norm(np.ptp(matrices, axis=0))
+    )
+
+
+def _is_opaque(subject: Subject) -> bool:
+    """Whether its Jacobian comes from finite differences, which check themselves."""
+    return bool(subject.traced and subject.traced.code.is_opaque)
 
 
 def _enclose(matrix: Any, error: float, flow: bool) -> tuple[float, float, float]:
@@ -141,7 +178,7 @@ def _enclose(matrix: Any, error: float, flow: bool) -> tuple[float, float, float
     return low, value if low > -np.inf else -np.inf, high
 
 
-def _as_claim(subject: Subject, claim: object) -> Claim:
+def as_claim(subject: Subject, claim: object) -> Claim:
     rule = subject.rule
     if callable(claim):
         return _python_claim(subject, claim)
@@ -150,15 +187,15 @@ def _as_claim(subject: Subject, claim: object) -> Claim:
     formula = claim if isinstance(claim, Expr) else parse_formula(claim, rule)  # type: ignore[arg-type]
 
     def value(state: State, after: State, hyper: Any, k: Any, objective: Objective) -> Any:
-        names = {**hyper, **state, rule.clock: k}
-        return Evaluator(objective, dimension_of(rule, state), names, after)(formula)
+        names = {**subject.constants, **hyper, **state, rule.clock: k}
+        return Evaluator(objective, subject.dimension, names, after)(formula)
 
     return value
 
 
 def _python_claim(subject: Subject, claim: Callable[..., Any]) -> Claim:
     rule = subject.rule
-    known = [*subject.shapes(DIMENSIONS[0]), *rule.hyperparameters, *rule.matrices]
+    known = [*rule.state, *rule.hyperparameters, *non_scalars(rule)]
     known += [rule.clock, "d", "objective", "grad", "hess"]
     parameters = inspect.signature(claim).parameters
     for key, parameter in parameters.items():
@@ -168,18 +205,40 @@ def _python_claim(subject: Subject, claim: Callable[..., Any]) -> Claim:
                 + did_you_mean(key, known)
             )
 
-    def value(state: State, after: State, hyper: Any, k: Any, objective: Objective) -> Any:
-        given = {
-            "objective": objective,
-            "grad": jax.grad(objective),
-            "hess": jax.hessian(objective),
-        }
-        given |= {**state, **hyper, rule.clock: k, "d": dimension_of(rule, state)}
-        result = jnp.asarray(
-            claim(**{key: given[key] for key in parameters if key in given}), float
-        )
-        if result.shape:
-            raise InputError(f"the claim must return a scalar, not the shape {result.shape}.")
+    plain = in_any_framework(claim)
+
+    def call(function: Any, oracles: tuple[Any, ...], state: State, hyper: Any, k: Any) -> Any:
+        given = dict(zip(("objective", "grad", "hess"), oracles, strict=True))
+        given |= {**subject.constants, **state, **hyper, rule.clock: k, "d": subject.dimension}
+        result = function(**{key: given[key] for key in parameters if key in given})
+        if np.shape(result):
+            raise InputError(f"the claim must return a scalar, not the shape {np.shape(result)}.")
         return result
 
+    def outside_jax(state: State, hyper: Any, k: Any, objective: Objective) -> Any:
+        return call(plain, (objective, objective.gradient, objective.hessian), state, hyper, k)
+
+    def value(state: State, after: State, hyper: Any, k: Any, objective: Objective) -> Any:
+        oracles = objective, jax.grad(objective), jax.hessian(objective)
+        try:
+            return jnp.asarray(call(claim, oracles, state, hyper, k), float)
+        except InputError:
+            raise
+        except Exception:  # it may be written in NumPy or PyTorch
+            _try_once(outside_jax, state, hyper, k, objective)
+            return on_host(outside_jax, np.zeros(()), state, hyper, k, objective)
+
     return value
+
+
+def _try_once(claim: Callable[..., Any], *like: Any) -> None:
+    """Reports a mistake in a claim now, since later it would only make the claim undefined."""
+    draw = np.random.default_rng(0)
+    example = jax.tree.map(lambda x: draw.uniform(0.3, 0.6, x.shape)[()], like)
+    try:
+        claim(*example[:2], 1, example[3])
+    except (ArithmeticError, np.linalg.LinAlgError):
+        return
+    except Exception as error:
+        if "math domain" not in str(error) and "expected a" not in str(error):
+            raise InputError(f"the claim fails: {type(error).__name__}: {error}") from error

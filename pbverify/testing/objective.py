@@ -1,4 +1,4 @@
-"""Smooth objectives whose Hessians vary from point to point and do not commute."""
+"""Smooth objectives and maps whose derivatives vary from point to point and do not commute."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,6 +17,7 @@ _CURVATURES = (1.0, 0.5, 2.0, 0.25)
 _AMPLITUDES = (1.0, -1.0, 0.5, -0.5, 0.25, -0.25)
 _SLOPES = (1.0, -1.0, 0.5, -0.5, 0.25, -0.25, 0.75, -0.75, 1.5, -1.5)
 _PHASES = (0.0, 1.0, 2.0, 0.5, 1.5, 2.5)
+MOST_DRAWN = 29  # elements of an array; a larger one repeats them
 
 
 @jax.tree_util.register_dataclass
@@ -30,8 +31,22 @@ class Objective:
     _phases: Any
 
     def __call__(self, x: Any) -> Any:
-        ripples = self._amplitudes * jnp.cos(self._slopes @ x + self._phases)
-        return jnp.sum(self._curvatures * x**2) / 2 + jnp.sum(ripples)
+        angles = self._slopes @ x + self._phases
+        ripples = self._amplitudes * (jnp if isinstance(angles, jax.Array) else np).cos(angles)
+        return (self._curvatures * x**2).sum() / 2 + ripples.sum()
+
+    def gradient(self, x: np.ndarray) -> np.ndarray:
+        """In NumPy, as is `hessian`."""
+        ripples = self._amplitudes * np.sin(self._slopes @ x + self._phases)
+        return self._curvatures * x - ripples @ self._slopes
+
+    def hessian(self, x: np.ndarray) -> np.ndarray:
+        ripples = self._amplitudes * np.cos(self._slopes @ x + self._phases)
+        return np.diag(self._curvatures) - self._slopes.T * ripples @ self._slopes
+
+    def times(self, factor: float) -> "Objective":
+        curvatures, amplitudes = factor * self._curvatures, factor * self._amplitudes
+        return Objective(curvatures, amplitudes, self._slopes, self._phases)
 
     @property
     def smoothness(self) -> float:
@@ -57,6 +72,36 @@ class Objective:
         printer.text(repr(self))  # Hypothesis would list the fields
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Map:
+    """A smooth map of vectors that is neither linear, element-wise nor a gradient."""
+
+    _matrices: Any  # two for each argument
+
+    def __call__(self, *vectors: Any) -> Any:
+        linear, inner = jnp.einsum("aijk,ak->ij", self._matrices, jnp.stack(vectors))
+        return linear + jnp.sin(inner)
+
+    def __repr__(self) -> str:
+        linear, inner = (
+            " + ".join(f"{m.tolist()} @ x{i + 1}" for i, m in enumerate(self._matrices[:, part]))
+            for part in (0, 1)
+        )
+        return f"{linear} + sin({inner})"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(repr(self))
+
+
+def maps(dimension: int, arity: int) -> st.SearchStrategy[Map]:
+    def build(seed: int) -> Map:
+        shape = (arity, 2, dimension, dimension)
+        return Map(np.random.default_rng(seed).choice(_SLOPES, shape) / 2)
+
+    return st.integers(0, 99).map(build)
+
+
 def objectives(dimension: int = 3) -> st.SearchStrategy[Objective]:
     """Smooth functions of a vector, never quadratic and often not convex.
 
@@ -76,8 +121,8 @@ def objectives(dimension: int = 3) -> st.SearchStrategy[Objective]:
 
 
 def arrays(elements: Sequence[float], shape: tuple[int, ...]) -> st.SearchStrategy[Any]:
-    drawn = st.tuples(*[st.sampled_from(elements)] * int(np.prod(shape)))
-    return drawn.map(lambda flat: np.reshape(flat, shape))
+    drawn = st.tuples(*[st.sampled_from(elements)] * min(int(np.prod(shape)), MOST_DRAWN))
+    return drawn.map(lambda flat: np.resize(flat, shape))
 
 
 def check_count(label: str, value: object, least: int = 1) -> None:

@@ -1,8 +1,9 @@
 """The search that all properties share: draw cases, judge each, and shrink a failure."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Any
 
@@ -13,23 +14,29 @@ from hypothesis import strategies as st
 from hypothesis.errors import NoSuchExample, Unsatisfiable
 
 from pbverify.testing.objective import Objective, check_count, objectives
-from pbverify.testing.strategies import checked_hyper, draw_clock, draw_hyper, draw_state
+from pbverify.testing.strategies import (
+    check_names,
+    checked_hyper,
+    draw_hyper,
+    draw_state,
+    holds,
+    step_numbers,
+)
 from pbverify.testing.subject import State, Subject
 from pbverify.text import labelled
-from pbverify.tracing.quick import compile_quickly
+from pbverify.tracing.quick import compile_quickly, double_precision
+from pbverify.tracing.shapes import describe, is_vector
 
-# Each costs a compilation. Two are needed to tell d from a constant, and matrices of size 2 or 3
-# obey identities that larger ones do not.
-DIMENSIONS = (2, 5)
 EXAMPLES = 100
 _JITTER, _COPIES = 1e-13, 4
 
 
 @dataclass(frozen=True)
 class Options:
-    hyper: Mapping[str, Any] | None = None
+    hyper: Mapping[str, Any] = field(default_factory=dict)
     examples: int = EXAMPLES
     seed: int = 0
+    blind_spot: str | None = None  # why finding no failure is not enough to pass
 
 
 @dataclass(frozen=True)
@@ -87,21 +94,50 @@ class Outcome:
         return "\n".join(lines)
 
 
-def search(name: str, subject: Subject, judge: Judge, options: Options) -> Outcome:
+def search(
+    name: str, subjects: Sequence[Subject], judge_of: Callable[[Subject], Judge], options: Options
+) -> Outcome:
+    """The subjects are one rule on weights of several shapes, and they share the examples."""
     check_count("examples", options.examples)
     check_count("seed", options.seed, least=0)
-    cases = _cases(subject, checked_hyper(subject.rule, options.hyper))
-    skipped, failures, judged = Counter[str](), list[Failure](), 0
+    check_names(subjects, options.hyper)
+    skipped, judged, unseen = Counter[str](), 0, ""
+    for subject in subjects:
+        share = replace(options, examples=-(-options.examples // len(subjects)))
+        with double_precision(), np.errstate(all="ignore"):
+            failure, count = _search(subject, judge_of(subject), share, skipped)
+        if failure:
+            return Outcome(name, False, failure.reason, _describe(failure, subject))
+        judged += count
+        if not count and not is_vector(subject.weights):
+            unseen = f", and none on weights of the shapes {describe(subject.weights)}"
+    if judged >= options.examples / 5 and not unseen:
+        return Outcome(name, not options.blind_spot, options.blind_spot or f"{judged} cases")
+    why = "; ".join(f"in {count}, {cause}" for cause, count in skipped.most_common())
+    return Outcome(
+        name,
+        False,
+        f"only {judged} cases could be judged{unseen}, too few to pass: "
+        f"{why or 'few draws met the assumptions'}. Narrow the draws with an 'assume' in the "
+        "rule, or change the hyperparameters that are fixed.",
+    )
+
+
+def _search(
+    subject: Subject, judge: Judge, options: Options, skipped: Counter[str]
+) -> tuple[Failure | None, int]:
+    """The smallest failure found, if any, and how many cases were judged."""
+    passed, failures, steps = list[Case](), list[Failure](), step_numbers(subject)
 
     def fails(case: Case) -> bool:
-        nonlocal judged
         verdict = judge(case)
         if isinstance(verdict, Skip):
             skipped[verdict.why] += 1
             assume(False)
-        judged += 1
         if isinstance(verdict, Failure):
             failures.append(verdict)
+        else:
+            passed.append(case)
         return verdict is not None
 
     own_settings = settings(
@@ -113,22 +149,21 @@ def search(name: str, subject: Subject, judge: Judge, options: Options) -> Outco
         phases=(Phase.generate, Phase.shrink),
         suppress_health_check=list(HealthCheck),
     )
-    try:
-        with jax.enable_x64(True), np.errstate(all="ignore"):
-            find(cases, fails, settings=own_settings, random=Random(options.seed))
-    except (NoSuchExample, Unsatisfiable):
-        if judged >= options.examples / 5:
-            return Outcome(name, True, f"{judged} cases")
-        why = "; ".join(f"in {count}, {cause}" for cause, count in skipped.most_common())
-        return Outcome(
-            name,
-            False,
-            f"only {judged} cases could be judged, too few to pass: "
-            f"{why or 'few draws met the assumptions'}. Narrow the draws with an 'assume' in the "
-            "rule, or fix hyperparameters.",
+    fixed = {**subject.held, **checked_hyper(subject.rule, options.hyper)}
+    with suppress(NoSuchExample, Unsatisfiable):
+        find(
+            _cases(subject, fixed, steps), fails, settings=own_settings, random=Random(options.seed)
         )
-    shrunk = failures[-1]  # Hypothesis ends by running the smallest again
-    return Outcome(name, False, shrunk.reason, _describe(shrunk, subject.rule.clock))
+        return failures[-1], len(passed)  # Hypothesis ends by running the smallest again
+    # Chance may have left out the one step at which the code changes course.
+    for k in sorted(set(steps) - {case.k for case in passed}):
+        for case in (passed[0], passed[-1]) if passed else ():
+            known = {**case.hyper, **case.state, "d": case.dimension, subject.rule.clock: k}
+            if holds(subject.rule.assumptions, known):
+                verdict = judge(replace(case, k=k))
+                if isinstance(verdict, Failure):
+                    return verdict, len(passed)
+    return None, len(passed)
 
 
 def on_jittered(function: Callable[..., Any]) -> Callable[[Case], Any]:
@@ -144,27 +179,28 @@ def spread(copies: Any) -> float:
     return float(np.max(np.ptp(copies, axis=0)))
 
 
-def _cases(subject: Subject, fixed: Mapping[str, Any]) -> st.SearchStrategy[Case]:
-    shapes = {dimension: subject.shapes(dimension) for dimension in DIMENSIONS}
-    bowls = {dimension: objectives(dimension) for dimension in DIMENSIONS}
-    clock = draw_clock(subject.rule)
+def _cases(subject: Subject, fixed: Mapping[str, Any], steps: list[int]) -> st.SearchStrategy[Case]:
+    dimension, bowls = subject.dimension, objectives(subject.dimension)
 
     @st.composite
     def cases(draw: st.DrawFn) -> Case:
-        dimension, k = draw(st.sampled_from(DIMENSIONS)), draw(clock)
-        hyper = draw(draw_hyper(subject, dimension, fixed))
-        known = {**hyper, "d": dimension, subject.rule.clock: k}
-        state = draw(draw_state(subject, shapes[dimension], known))
-        return Case(dimension, draw(bowls[dimension]), hyper, k, state)
+        k, hyper = draw(st.sampled_from(steps)), draw(draw_hyper(subject, fixed))
+        state = draw(draw_state(subject, {**hyper, "d": dimension, subject.rule.clock: k}))
+        return Case(dimension, draw(bowls), hyper, k, state)
 
     return cases()
 
 
-def _describe(failure: Failure, clock: str) -> dict[str, str]:
+def _describe(failure: Failure, subject: Subject) -> dict[str, str]:
     case = failure.case
-    values = {"d": case.dimension, clock: case.k, **case.hyper, **case.state, **failure.evidence}
-    return {"objective C(x)": repr(case.objective)} | {k: _show(v) for k, v in values.items()}
+    values = {"d": case.dimension, subject.rule.clock: case.k, **case.hyper, **case.state}
+    shown = {"objective C(x)": repr(case.objective)}
+    if not is_vector(subject.weights):
+        shown["shapes of the weights"] = describe(subject.weights)
+    return shown | {key: _show(value) for key, value in {**values, **failure.evidence}.items()}
 
 
 def _show(value: Any) -> str:
+    if callable(value):
+        return repr(value)
     return f"[{', '.join(map(_show, value))}]" if np.ndim(value) else f"{float(value):.12g}"

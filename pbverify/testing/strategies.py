@@ -15,13 +15,14 @@ from hypothesis import assume
 from hypothesis import strategies as st
 
 from pbverify.errors import InputError, did_you_mean
-from pbverify.rules.expr import Expr, contains, names_in, nodes
+from pbverify.rules.expr import COMPARISONS, Expr, contains, names_in, nodes
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
-from pbverify.rules.tokens import plain_name
-from pbverify.testing.objective import arrays, check_count
-from pbverify.testing.subject import State, Subject, load_subject
+from pbverify.testing.objective import MOST_DRAWN, arrays, check_count, maps, objectives
+from pbverify.testing.subject import Source, State, Subject, non_scalars
 from pbverify.tracing.evaluate import evaluate
+from pbverify.tracing.graph import ancestors
+from pbverify.tracing.shapes import as_shapes
 
 # Mostly large: errors of high order in the step size vanish below rounding at small ones.
 _POSITIVE = (0.5, 1, 0.25, 0.75, 0.1, 0.9, 2, 0.3, 0.6, 1.5, 0.4, 0.8, 0.05, 0.01, 3, 0.001, 10)
@@ -30,12 +31,13 @@ _MAGNITUDES = (1, 0.5, 2, 1.5, 0.25, 0.75, 1.25, 1.75, 0.1, 0.3, 0.6, 0.9, 1.1, 
 _ELEMENTS = (*(sign * size for size in _MAGNITUDES for sign in (1, -1)), 0)
 _SCALES = (1, 0.1, 1, 10)
 _RESCALINGS = (1, 0.25, 4, 0.01, 100)
+_STEPS = (0, 1, 2, 3, 7, 20, 100, 999, 1000, 12_345, 100_000, 999_999, 1_000_000)
+_MOST_REPLAYED = 1000  # steps, for code whose clock has to be run up to each
 
 
 def hyperparameters(rule: object, dimension: int = 3) -> st.SearchStrategy[dict[str, Any]]:
-    """Values for the rule's hyperparameters and matrices, within its assumptions."""
-    check_count("dimension", dimension)
-    return draw_hyper(load_subject(rule), dimension, {})
+    """Values for the rule's hyperparameters, arrays and functions, within its assumptions."""
+    return draw_hyper(_flat_subject(rule, dimension), {})
 
 
 def states(
@@ -45,48 +47,52 @@ def states(
 
     An assumption that also mentions a hyperparameter is applied if `hyper` has its value.
     """
+    return draw_state(_flat_subject(rule, dimension), {**(hyper or {}), "d": dimension})
+
+
+def _flat_subject(rule: object, dimension: int) -> Subject:
     check_count("dimension", dimension)
-    subject = load_subject(rule)
-    return draw_state(subject, subject.shapes(dimension), {**(hyper or {}), "d": dimension})
+    return Source(rule).on(as_shapes((dimension,)))
 
 
 @st.composite
-def draw_hyper(
-    draw: st.DrawFn, subject: Subject, dimension: int, fixed: Mapping[str, Any]
-) -> dict[str, Any]:
-    rule = subject.rule
+def draw_hyper(draw: st.DrawFn, subject: Subject, fixed: Mapping[str, Any]) -> dict[str, Any]:
+    rule, dimension = subject.rule, subject.dimension
     hyper = {k: draw(v) if isinstance(v, st.SearchStrategy) else v for k, v in fixed.items()}
     for key in rule.hyperparameters:
         if key not in hyper:
             pool = [*_POSITIVE, *_near_limits(rule, key), subject.defaults.get(key, 1)]
             pool = [*pool, *_SIGNED] if key in rule.real else [x for x in pool if x > 0]
             hyper[key] = _choose(draw, pool, rule, key, {**hyper, "d": dimension})
-    for key in rule.matrices:
-        root = draw(arrays((0, 0.5, -0.5, 1, -1), (dimension, dimension)))
-        hyper[key] = np.eye(dimension) / 2 + root @ root.T / 2
-    assume(holds(rule.assumptions, {**hyper, "d": dimension}))
-    return {key: value if key in rule.matrices else float(value) for key, value in hyper.items()}
+    hyper = {key: float(value) for key, value in hyper.items()}
+    for key in subject.unknowns:
+        if key in rule.matrices:
+            root = draw(arrays((0, 0.5, -0.5, 1, -1), (dimension, dimension)))
+            hyper[key] = np.eye(dimension) / 2 + root @ root.T / 2
+        elif key in rule.functions:
+            hyper[key] = draw(maps(dimension, rule.functions[key]))
+        elif key in rule.potentials:
+            hyper[key] = draw(objectives(dimension))
+        else:
+            hyper[key] = _vector(
+                draw, _ELEMENTS, rule, key, (dimension,), {**hyper, "d": dimension}
+            )
+    assume(holds(rule.assumptions, {**subject.constants, **hyper, "d": dimension}))
+    return hyper
 
 
 @st.composite
-def draw_state(
-    draw: st.DrawFn,
-    subject: Subject,
-    shapes: Mapping[str, tuple[int, ...]],
-    known: Mapping[str, Any],
-) -> State:
-    rule, state = subject.rule, State()
+def draw_state(draw: st.DrawFn, subject: Subject, known: Mapping[str, Any]) -> State:
+    rule, state, known = subject.rule, State(), {**subject.constants, **known}
+    is_code = subject.obstacle or (subject.traced and subject.rule.functions)
     scale = draw(st.sampled_from(_SCALES))
-    for variable, shape in shapes.items():
+    for variable, shape in subject.shapes.items():
         # Code states no assumptions, and may be defined only where all of a vector is positive.
-        elements = _MAGNITUDES if subject.obstacle and not draw(st.booleans()) else _ELEMENTS
+        elements = _MAGNITUDES if is_code and not draw(st.booleans()) else _ELEMENTS
         pool = [round(scale * x, 12) for x in elements] + _near_limits(rule, variable)
-        chosen = []
-        for index in range(math.prod(shape)):
-            others = {v: x.flat[index % x.size] for v, x in state.items()}
-            chosen.append(_choose(draw, pool, rule, variable, {**known, **others}))
+        chosen = _vector(draw, pool, rule, variable, shape, known | state)
         # An assumption on a norm or a sum is met by rescaling.
-        scaled = (factor * np.reshape(chosen, shape) for factor in _RESCALINGS)
+        scaled = (factor * chosen for factor in _RESCALINGS)
         fit = (x for x in scaled if holds(rule.assumptions, {**known, **state, variable: x}))
         value = next(fit, None)
         assume(value is not None)
@@ -94,17 +100,22 @@ def draw_state(
     return state
 
 
-def draw_clock(rule: Rule) -> st.SearchStrategy[int]:
-    """Early steps, and those around any number that the rule compares the clock with."""
-    switches = [
-        int(value) + offset
+def step_numbers(subject: Subject) -> list[int]:
+    """Early and late steps, and those around any number that the clock is compared with."""
+    rule, trace = subject.rule, subject.trace
+    numbers = [
+        value
         for part in nodes(*rule.updates.values(), *rule.assumptions)
-        if part.op in ("<", "<=", ">", ">=", "==", "min", "max") and rule.clock in names_in(part)
+        if part.op in (*COMPARISONS, "min", "max", "floor") and rule.clock in names_in(part)
         for value in _numbers([part])
-        for offset in (0, 1)
-        if 0 <= value <= 100_000
     ]
-    return st.sampled_from(list(dict.fromkeys([0, 1, 2, 3, 7, 20, *switches])))
+    if trace:  # which also shows those in the parts that have no translation
+        parts = ancestors(array.after for array in trace.layout.arrays)
+        numbers += [int(p.fill) for p in parts if p.fill is not None and not p.is_real]
+    switches = [int(value) + offset for value in numbers for offset in (0, 1, -1)]
+    last = _MOST_REPLAYED if trace and trace.clocks.replays else max(_STEPS)
+    usual = subject.clocks or [k for k in _STEPS if k <= last]
+    return sorted({*usual, *(k for k in switches if 0 <= k <= 1 + max(_STEPS))})
 
 
 def holds(comparisons: Iterable[Expr], values: Mapping[str, Any]) -> bool:
@@ -112,19 +123,21 @@ def holds(comparisons: Iterable[Expr], values: Mapping[str, Any]) -> bool:
     return all(evaluate(c, values).all() for c in comparisons if set(names_in(c)) <= values.keys())
 
 
-def checked_hyper(rule: Rule, hyper: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The hyperparameters that a user fixes, each as a number or a strategy."""
-    if not isinstance(hyper, Mapping | None):
-        raise InputError("hyper maps names to numbers, as in hyper={'eta': 0.1}.")
-    fixed = {plain_name(str(key)): value for key, value in (hyper or {}).items()}
-    numbers = {k: v for k, v in fixed.items() if not isinstance(v, st.SearchStrategy)}
-    for key in fixed:
-        if key not in rule.hyperparameters:
+def check_names(subjects: Sequence[Subject], hyper: Mapping[str, Any]) -> None:
+    rules = [subject.rule for subject in subjects]
+    known = [*dict.fromkeys(key for r in rules for key in (*r.hyperparameters, *non_scalars(r)))]
+    for key in hyper:
+        if key not in known:
             raise InputError(
-                f"'{key}' is not a scalar hyperparameter of this rule, which has "
-                f"{', '.join(rule.hyperparameters) or 'none'}."
-                + did_you_mean(key, rule.hyperparameters)
+                f"'{key}' is not a hyperparameter of this rule, which has "
+                f"{', '.join(known) or 'none'}.{did_you_mean(key, known)}"
             )
+
+
+def checked_hyper(rule: Rule, hyper: Mapping[str, Any]) -> dict[str, Any]:
+    """The scalar hyperparameters that a user fixes, each as a number or a strategy."""
+    fixed = {key: value for key, value in hyper.items() if key in rule.hyperparameters}
+    numbers = {k: v for k, v in fixed.items() if not isinstance(v, st.SearchStrategy)}
     for key, value in numbers.items():
         if not isinstance(value, Real) or not math.isfinite(value):
             raise InputError(f"{key} must be a finite number or a strategy, not {value!r}.")
@@ -134,6 +147,22 @@ def checked_hyper(rule: Rule, hyper: Mapping[str, Any] | None) -> dict[str, Any]
         if not contains(assumption, "fill") and not holds([assumption], numbers):
             raise InputError(f"the values given break the rule's assumption {show(assumption)}.")
     return fixed
+
+
+def _vector(
+    draw: st.DrawFn,
+    pool: Sequence[float],
+    rule: Rule,
+    key: str,
+    shape: tuple[int, ...],
+    known: Mapping[str, Any],
+) -> np.ndarray:
+    vectors = {other: x for other, x in known.items() if np.ndim(x) == 1}
+    chosen = [
+        _choose(draw, pool, rule, key, {**known, **{v: x[index] for v, x in vectors.items()}})
+        for index in range(min(math.prod(shape), MOST_DRAWN))
+    ]
+    return np.resize(chosen, shape)
 
 
 def _choose(

@@ -1,42 +1,76 @@
-"""What is under test: a rule, or code that may have no translation, behind one step function."""
+"""What is under test: a rule, or code that may have no translation, on weights of some shapes."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
+import numpy as np
 
+from pbverify.errors import InputError
 from pbverify.loading import resolve
 from pbverify.numeric.step import compile_step
-from pbverify.rules.expr import Kind
+from pbverify.rules.defaults import concrete
+from pbverify.rules.expr import Kind, next_value
 from pbverify.rules.parse import parse_rule
 from pbverify.rules.rule import Rule
-from pbverify.tracing.code import Code, Hyper, Objective, Untranslatable
-from pbverify.tracing.translate import running, translate, with_traceable_settings
+from pbverify.rules.tokens import plain_name
+from pbverify.testing.supplied import dimension_of_arrays, supplied_constants
+from pbverify.tracing.code import Code, Hyper, Objective, running
+from pbverify.tracing.objective import OnTrees, Ripples
+from pbverify.tracing.quick import double_precision
+from pbverify.tracing.shapes import Shapes, as_shapes, is_vector, size_of
+from pbverify.tracing.trace import Trace
+from pbverify.tracing.translate import Traced, prepare, translate
 
 State = dict[str, Any]
 Step = Callable[[State, Hyper, Any, Objective], State]
-_PROBE_SIZE = 7
+
+# Each costs a compilation. Two sizes are needed to tell d from a constant, and matrices of size 2
+# or 3 obey identities that larger ones do not.
+VECTORS = (as_shapes((2,)), as_shapes((5,)))
+TREE = as_shapes({"bias": (2,), "weight": (2, 3)})
+_MOST_WEIGHTS_UNASKED = 20
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Subject:
     # Without a translation, a stand-in that has the code's names and leaves every next(x) open.
     rule: Rule
-    code: Code | None = None
+    weights: Shapes
+    traced: Traced | None = None
     obstacle: str | None = None  # why the code has no translation
+    # The functions, vectors and matrices that the code or the user supplies. Others are generated.
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    held: Mapping[str, float] = field(default_factory=dict)  # hyperparameters that are not drawn
+    clocks: tuple[int, ...] = ()  # step numbers worth trying, beyond those that the rule suggests
+
+    @property
+    def dimension(self) -> int:
+        return size_of(self.weights)
+
+    @property
+    def trace(self) -> Trace | None:
+        traced = self.traced
+        return traced and traced.on(self.weights if traced.shapes is None else traced.shapes)
 
     @property
     def defaults(self) -> dict[str, float]:
         given = self.rule.origin.defaults if self.rule.origin else {}
-        of_code = self.code.defaults if self.code else {}
-        return {key: value for key, value in {**of_code, **given}.items() if value is not None}
+        of_code = self.traced.code.defaults if self.traced else {}
+        merged = {**self.rule.defaults, **of_code, **given}
+        return {key: value for key, value in merged.items() if value is not None}
 
-    def shapes(self, dimension: int) -> dict[str, tuple[int, ...]]:
-        if self.code and self.obstacle:
-            return _real_arrays(self.code, dimension)
-        return {v: () if k is Kind.SCALAR else (dimension,) for v, k in self.rule.state.items()}
+    @property
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        state = self.rule.state.items()
+        return {v: () if kind is Kind.SCALAR else (self.dimension,) for v, kind in state}
+
+    @property
+    def unknowns(self) -> list[str]:
+        """The names, other than scalars, for which each case has values."""
+        return [key for key in non_scalars(self.rule) if key not in self.constants]
 
     def step(self, state: State, hyper: Hyper, k: Any, objective: Objective) -> State:
         """The state after step k, or a flow's rates.
@@ -45,62 +79,157 @@ class Subject:
         """
         if self.obstacle:
             return self.step_as_given(state, hyper, k, objective)
-        return compile_step(self.rule, objective)(state, hyper, k)
+        return compile_step(self.rule, objective)(state, {**self.constants, **hyper}, k)
 
     def step_as_given(self, state: State, hyper: Hyper, k: Any, objective: Objective) -> State:
         """The step by the user's own code, where there is any."""
-        code = self.code
-        if code is None:
-            return self.step(state, hyper, k, objective)
-        assert self.rule.weights is not None
-        weights, settings = state[self.rule.weights], {**code.example_hyper(), **hyper}
-        paths = {path: variable for path, (variable, _) in code.variables(weights.size).items()}
-        given = {**hyper, **state}
-
-        def advance(index: Any, old: Any) -> Any:
-            new = code.step(old, settings, index, objective)
-            return jax.tree.map(lambda a, b: jnp.asarray(a).astype(jnp.asarray(b).dtype), new, old)
-
-        with running(code):
-            whole = code.start(jax.lax.stop_gradient(weights), settings)
-            if not set(paths.values()) <= set(given):  # counters and keys are those of k real steps
-                whole = jax.lax.fori_loop(0, k, advance, whole)
-            whole = jax.tree.map_with_path(lambda path, old: given.get(paths[path], old), whole)
-            after = jax.tree.leaves_with_path(code.step(whole, settings, k, objective))
-        return {paths[path]: jnp.asarray(new, float) for path, new in after if paths[path] in state}
+        return (self.trace or self).step(state, hyper, k, objective)
 
 
-def load_subject(source: object) -> Subject:
-    found = source if isinstance(source, Subject) else resolve(source)
-    if isinstance(found, Subject):
-        return found
-    if isinstance(found, Rule):
-        return Subject(found)
-    with jax.enable_x64(True), running(found):
-        code = with_traceable_settings(found)
+class Source:
+    """Anything that a user may give as a rule, from which a `Subject` is made for each shape."""
+
+    def __init__(self, source: object, params: Any = None, hyper: Any = None) -> None:
+        if not isinstance(hyper, Mapping | None):
+            raise InputError("hyper maps names to numbers, as in hyper={'eta': 0.1}.")
+        self.hyper = {plain_name(str(key)): value for key, value in (hyper or {}).items()}
+        self._found: Rule | Code = resolve(source)
+        self._general: Rule | None = None  # the code's rule for flat weights of any length
+        self._given = None if params is None else as_shapes(params)
+        if isinstance(self._found, Rule):
+            self.use_defaults(but=non_scalars(self._found))
+            self._use_origin(self._found)
+        elif self._given is None:
+            with suppress(InputError):  # `on` runs the code as it is, or reports the error
+                self._general = translate(self._found)
+
+    def use_defaults(self, but: Collection[str]) -> None:
+        """Puts in each function or vector that is given as text, or has a default."""
+        if isinstance(self._found, Rule):
+            kept = dict.fromkeys([*but, *self._found.matrices])
+            texts = [
+                key for key in non_scalars(self._found) if isinstance(self.hyper.get(key), str)
+            ]
+            self._found = concrete(self._found, kept | self.hyper)
+            self.hyper = {key: value for key, value in self.hyper.items() if key not in texts}
+
+    def weights(self, as_given: bool = False) -> list[Shapes]:
+        """The shapes to test on. A translation that holds for any tree needs none of its own."""
+        if self._given is not None:
+            return [self._given]
+        if isinstance(self._found, Rule):
+            return [*VECTORS]
+        origin = self._general and self._general.origin
+        if origin and origin.dimension:  # the code takes no vector
+            return [origin.code.shapes]
+        if origin and not (as_given or origin.single_leaf or origin.bindings):
+            return [*VECTORS]
+        elsewhere = origin and origin.code.elsewhere
+        is_small = elsewhere is not None and size_of(elsewhere) <= _MOST_WEIGHTS_UNASKED
+        return [*VECTORS, *[TREE][: self._takes_trees()], *[elsewhere][:is_small]]
+
+    @property
+    def is_fixed(self) -> bool:
+        """Whether there are shapes that it cannot do without."""
+        return len(self.weights()) == 1
+
+    @property
+    def blind_spot(self) -> str | None:
+        """Why passing on `weights()` would not be enough."""
+        origin = self._general and self._general.origin
+        if not (origin and origin.obstacle) or origin.dimension:
+            return None
+        if size_of(origin.code.elsewhere) <= _MOST_WEIGHTS_UNASKED:
+            return None
+        return (
+            "no case failed, but the code's step depends on names or shapes that these cases do "
+            "not have. Give the weights as params."
+        )
+
+    def subjects(self) -> list[Subject]:
+        return [self.on(shapes) for shapes in self.weights()]
+
+    def on(self, shapes: Shapes) -> Subject:
+        found = self._found
+        if isinstance(found, Rule):
+            bindings = found.origin.bindings if found.origin else {}
+            constants = {**bindings, **supplied_constants(found, self.hyper, size_of(shapes))}
+            return Subject(found, shapes, constants=constants)
+        rule = self._general
+        origin = rule and rule.origin
+        if rule and origin and not (origin.obstacle or origin.dimension):
+            is_flat = is_vector(shapes) or not self._takes_trees()
+            if is_flat or not (origin.single_leaf or origin.bindings):
+                flat = as_shapes((size_of(shapes),)) if is_flat else shapes
+                return Subject(rule, flat, origin.code, constants=origin.bindings)
+        return self._on_own_shapes(found, shapes)
+
+    def _on_own_shapes(self, code: Code, shapes: Shapes) -> Subject:
         try:
-            return Subject(translate(code), code)
-        except Untranslatable as error:
-            return Subject(_stand_in(code), code, error.construct)
+            rule = translate(code, shapes)
+        except InputError as error:
+            obstacle = getattr(error, "construct", "operations that JAX cannot trace")
+            with double_precision(), running(code, None if is_vector(shapes) else shapes):
+                traced = _runnable(code, shapes, error)
+                return Subject(_stand_in(traced.on(traced.shapes)), shapes, traced, obstacle)
+        assert rule.origin is not None
+        return Subject(rule, shapes, rule.origin.code, constants=rule.origin.bindings)
+
+    def _use_origin(self, rule: Rule) -> None:
+        size = (rule.origin and rule.origin.dimension) or dimension_of_arrays(rule, self.hyper)
+        if size and self._given is None:
+            self._given = as_shapes((size,))
+
+    def _takes_trees(self) -> bool:
+        code = self._found
+        if isinstance(code, Rule) or code.has_start:
+            return True
+        with suppress(Exception), double_precision():
+            traced = _runnable(code, TREE, InputError())
+            return not is_vector(traced.shapes)
+        return False
 
 
-def _real_arrays(code: Code, dimension: int) -> dict[str, tuple[int, ...]]:
-    with jax.enable_x64(True):
-        variables = code.variables(dimension).values()
-    return {v: array.shape for v, array in variables if jnp.issubdtype(array.dtype, jnp.floating)}
+def non_scalars(rule: Rule) -> list[str]:
+    return [*rule.matrices, *rule.vectors, *rule.noises, *rule.functions, *rule.potentials]
 
 
-def _stand_in(code: Code) -> Rule:
-    shapes = _real_arrays(code, _PROBE_SIZE)
-    vectors = [variable for variable, shape in shapes.items() if shape == (_PROBE_SIZE,)]
-    scalars = [variable for variable, shape in shapes.items() if shape == ()]
-    weights, _ = code.variables(_PROBE_SIZE)[jax.tree_util.DictKey(code.weights),]
-    declared: Mapping[str, list[str]] = {
-        "state": vectors,
-        "scalar": scalars,
-        "weights": [weights],
-        "real": [key for key, value in code.defaults.items() if value is not None and value <= 0],
-    }
-    lines = [f"{word} {', '.join(names)}" for word, names in declared.items() if names]
-    lines += [f"{v} = {' + '.join([f'next({v})', *code.defaults])}" for v in vectors + scalars]
-    return parse_rule("\n".join(lines))
+def _runnable(code: Code, shapes: Shapes, failure: InputError) -> Traced:
+    """The code under JAX, or else called from it, on the first of the shapes that it takes."""
+    with suppress(Exception):
+        traced = prepare(code, shapes)
+        traced.on(traced.shapes)
+        return traced
+    if code.untraced is None:
+        raise failure
+    opaque, leaves = code.untraced(), jax.tree.leaves(shapes)
+    assert opaque.native_step is not None
+    errors = []
+    for option in (shapes, *leaves[: len(leaves) == 1], as_shapes((size_of(shapes),))):
+        try:
+            weights = jax.tree.map(lambda leaf: np.full(leaf.shape, 0.5), option)
+            state = jax.device_get(opaque.start(weights, opaque.example_hyper()))
+            state = jax.tree.map(
+                lambda x: np.asarray(x + 0.25 * (x.dtype.kind == "f"), x.dtype), state
+            )
+            with np.errstate(all="ignore"):
+                after = opaque.native_step(state, opaque.example_hyper(), 1, OnTrees(Ripples()))
+            if jax.tree.map(np.shape, after) != jax.tree.map(np.shape, state):
+                raise InputError(f"{code.title} returns a state of other shapes than it takes.")
+            return Traced(opaque, option)
+        except Exception as error:
+            errors.append(error)
+    with running(opaque, None if is_vector(shapes) else shapes):
+        raise errors[0]
+
+
+def _stand_in(trace: Trace) -> Rule:
+    state, defaults = trace.layout.state, trace.code.defaults
+    return replace(
+        parse_rule("h = next(h)"),
+        state=state,
+        updates={variable: next_value(variable, kind) for variable, kind in state.items()},
+        hyperparameters=tuple(defaults),
+        real=frozenset(key for key, value in defaults.items() if value is not None and value <= 0),
+        weights=trace.layout.weights_name,
+    )

@@ -3,16 +3,18 @@
 from dataclasses import dataclass
 from typing import Any
 
+from pbverify.rules.analysis import Injectivity
 from pbverify.rules.expr import ZERO
 from pbverify.rules.printing import show
-from pbverify.symbolic.formula import log_determinant
-from pbverify.symbolic.injectivity import injectivity
+from pbverify.symbolic.analysis import analyse
 from pbverify.testing.folds import closed_inverse, invertible_judge, within
-from pbverify.testing.jacobian import has_phase_space, logdet_judge, symplectic_judge
+from pbverify.testing.geometry import form_judge, has_phase_space
+from pbverify.testing.jacobian import logdet_judge
 from pbverify.testing.matching import same_step_judge
-from pbverify.testing.search import Judge, Options, Outcome, search
-from pbverify.testing.subject import Subject, load_subject
+from pbverify.testing.search import EXAMPLES, Judge, Options, Outcome, search
+from pbverify.testing.subject import Source, Subject
 from pbverify.text import labelled
+from pbverify.tracing.shapes import specialised
 
 
 @dataclass(frozen=True)
@@ -35,34 +37,47 @@ class Report:
         return "\n".join([*map(str, self.outcomes), *(labelled("note", n) for n in self.notes)])
 
 
-def run_suite(source: object, claim: str | None, options: Options) -> Report:
+def run_suite(
+    rule: object, claim: str | None, params: Any = None, examples: int = EXAMPLES, seed: int = 0
+) -> Report:
     """Test the claim, or else the derived formula, and all else that the derivation asserts."""
-    subject = load_subject(source)
-    rule = subject.rule
-    derived = None if subject.obstacle else log_determinant(rule)
-    judges: dict[str, Judge] = {}
-    notes = []
-    if subject.obstacle:
-        notes.append(
-            f"The code was tested as it is: it has no rule, as it uses {subject.obstacle}."
-        )
+    source = Source(rule, params)
+    subjects = source.subjects()
+    options = Options({}, examples, seed, source.blind_spot)
+    by_rule = {subject.rule: analyse(subject.rule) for subject in subjects if not subject.obstacle}
+    formulas = {x: None if x.obstacle else by_rule[x.rule].formula for x in subjects}
+    outcomes, notes = [], []
+    for obstacle in dict.fromkeys(subject.obstacle for subject in subjects if subject.obstacle):
+        notes.append(f"The code was tested as it is: it has no rule, as it uses {obstacle}.")
+    if generated := [key for key in subjects[0].unknowns if key not in subjects[0].rule.matrices]:
+        notes.append(f"Each case has its own {', '.join(generated)}, which the test generates.")
     if claim is not None:
-        judges["logdet"] = logdet_judge(subject, claim)
-    elif derived is not None:
-        judges["logdet"] = logdet_judge(subject, derived)
-        notes.append(f"The formula tested is the derived one: {show(derived, rule)}")
+        outcomes.append(search("logdet", subjects, lambda x: logdet_judge(x, claim), options))
+    elif all(formulas.values()):
+        outcomes.append(search("logdet", subjects, lambda x: logdet_judge(x, formulas[x]), options))
+        texts = (show(specialised(f, x.rule), x.rule) for x, f in formulas.items() if f)
+        notes += [f"The formula tested is the derived one: {text}" for text in dict.fromkeys(texts)]
     else:
         notes.append("No formula was derived. Give one to test with --claim.")
-    if not rule.flow:
-        judge, note = _invertibility(subject, asked=claim is None)
-        judges |= {"invertible": judge} if judge else {}
-        notes += [note] if note else []
-    if subject.code and not subject.obstacle:
-        judges["same_step"] = same_step_judge(subject.step_as_given, subject.step)
-    outcomes = [search(name, subject, judge, options) for name, judge in judges.items()]
-    if derived is ZERO and has_phase_space(subject):
+    if not subjects[0].rule.flow:
+        found = {x: None if x.obstacle else by_rule[x.rule].injectivity for x in subjects}
+        tests = {x: _invertibility(x, found[x], asked=claim is None) for x in subjects}
+        if judges := {subject: judge for subject, (judge, _) in tests.items() if judge}:
+            outcomes.append(search("invertible", [*judges], judges.__getitem__, options))
+        notes += dict.fromkeys(note for _, note in tests.values() if note)
+    if subjects[0].traced and not any(subject.obstacle for subject in subjects):
+        on_trees = [source.on(shapes) for shapes in source.weights(as_given=True)]
+        outcomes.append(
+            search(
+                "same_step",
+                on_trees,
+                lambda x: same_step_judge(x, x.step_as_given, x.step),
+                options,
+            )
+        )
+    if all(formula is ZERO and has_phase_space(x) for x, formula in formulas.items()):
         # Nothing asserts this of a rule, so lacking it is a finding and not a failure.
-        symplectic = search("symplectic", subject, symplectic_judge(subject), options)
+        symplectic = search("symplectic", subjects, form_judge, options)
         if symplectic.passed:
             outcomes.append(symplectic)
         elif symplectic.counterexample:
@@ -70,10 +85,11 @@ def run_suite(source: object, claim: str | None, options: Options) -> Report:
     return Report(tuple(outcomes), tuple(notes))
 
 
-def _invertibility(subject: Subject, asked: bool) -> tuple[Judge | None, str | None]:
+def _invertibility(
+    subject: Subject, found: Injectivity | None, asked: bool
+) -> tuple[Judge | None, str | None]:
     """The test that applies, and a remark on it. A fold says nothing against a claimed formula."""
     rule = subject.rule
-    found = None if subject.obstacle else injectivity(rule)
     if found is None or found.verdict in ("never", "unknown"):
         if asked:
             return invertible_judge(subject, []), None
@@ -85,6 +101,6 @@ def _invertibility(subject: Subject, asked: bool) -> tuple[Judge | None, str | N
         return None, "Invertibility was not tested. Leave out --claim to test it."
     if found.proviso:
         return None, f"Invertibility was not tested, since it needs more: {found.proviso}"
-    judge = within(found.conditions, invertible_judge(subject, closed_inverse(rule, found)))
+    judge = within(found.conditions, invertible_judge(subject, closed_inverse(subject, found)))
     conditions = " and ".join(show(condition, rule) for condition in found.conditions)
     return judge, f"Invertibility was tested where {conditions}." if conditions else None

@@ -51,7 +51,11 @@ class Clocks:
             clock: simplify(value, ranges)
             for clock in updates
             if clock not in solved
-            if (value := _closed_form(clock, substitute(updates[clock], solved), starts[clock], ranges))
+            if (
+                value := _closed_form(
+                    clock, substitute(updates[clock], solved), starts[clock], ranges
+                )
+            )
         }:
             solved |= more
         self.scalars |= {arrays[clock].before: value for clock, value in solved.items()}
@@ -119,7 +123,9 @@ class Clocks:
         return Node(REPLAYED + array.name, shape, dtype, tuple(fixed), compute=compute)
 
 
-def _closed_form(clock: Expr, update: Expr, start: Expr, ranges: Mapping[str, Range]) -> Expr | None:
+def _closed_form(
+    clock: Expr, update: Expr, start: Expr, ranges: Mapping[str, Range]
+) -> Expr | None:
     """The solution of a recurrence, whose other clocks must already have been substituted."""
     update = simplify(update, ranges)
     if any(key.startswith("clock ") and key != clock.value for key in names_in(update)):

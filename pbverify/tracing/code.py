@@ -97,7 +97,9 @@ def opaque(title: str, like: Code, start: Callable[[Any, Hyper], State], step: S
     def called(state: State, hyper: Hyper, k: Any, objective: Objective) -> State:
         return on_host(step, state, state, dict(hyper), k, objective)
 
-    return Code(title, like.weights, like.defaults, start, called, False, native_step=step, is_opaque=True)
+    return Code(
+        title, like.weights, like.defaults, start, called, False, native_step=step, is_opaque=True
+    )
 
 
 @contextmanager
@@ -213,7 +215,9 @@ def _transformation(
             extras |= {"obj_fn": objective, "grad_fn": lambda x, *_: jax.grad(objective)(x)}
             if not (wanted := set(re.findall(r"\w+", str(error))) & set(extras)):
                 raise
-            change, rest = optimiser.update(grads, state["v"], weights, **{x: extras[x] for x in wanted})
+            change, rest = optimiser.update(
+                grads, state["v"], weights, **{x: extras[x] for x in wanted}
+            )
         moved = jax.tree.map(jnp.add, weights, change)
         if _looks_ahead(optimiser):
             return {"h": moved.fast, "slow": moved.slow, "v": rest}
@@ -287,10 +291,14 @@ def _step_function(
         return step
 
     def untraced() -> Code:
-        return opaque(title, code, start, stepping(in_any_framework(by_keyword), lambda f: f.gradient))
+        return opaque(
+            title, code, start, stepping(in_any_framework(by_keyword), lambda f: f.gradient)
+        )
 
     defaults = {names[argument]: _default(settings[argument]) for argument in symbolic}
-    code = Code(title, weights, defaults, start, stepping(by_keyword, jax.grad), False, untraced=untraced)
+    code = Code(
+        title, weights, defaults, start, stepping(by_keyword, jax.grad), False, untraced=untraced
+    )
     return code
 
 
@@ -315,9 +323,7 @@ def hyperparameter_names(
 
 def _is_hyperparameter(default: object) -> bool:
     return default is inspect.Parameter.empty or (
-        isinstance(default, Real)
-        and not isinstance(default, bool)
-        and math.isfinite(default)
+        isinstance(default, Real) and not isinstance(default, bool) and math.isfinite(default)
     )
 
 
@@ -335,7 +341,9 @@ def title_of(function: Any) -> str:
     function = getattr(function, "func", function)  # through functools.partial
     name = getattr(function, "__name__", type(function).__name__)
     module = str(getattr(function, "__module__", ""))
-    return next((f"{x}.{name}" for x in ("optax", "torch.optim") if module.startswith(f"{x}.")), name)
+    return next(
+        (f"{x}.{name}" for x in ("optax", "torch.optim") if module.startswith(f"{x}.")), name
+    )
 
 
 def _is_torch(source: Any) -> bool:

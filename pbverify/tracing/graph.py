@@ -68,9 +68,11 @@ def ancestors(roots: Iterable[Node], stop: Callable[[Node], bool] | None = None)
 
 def run(roots: Sequence[Node], given: Mapping[Node, Any]) -> list[Any]:
     """The values of `roots`, computed by the code's own operations from the values given."""
-    values = {known: cast(value, known) for known, value in given.items()}
+    values = {}
     for current in ancestors(roots, given.__contains__):
-        if current not in values:
+        if current in given:
+            values[current] = cast(given[current], current)
+        else:
             assert current.compute is not None
             values[current] = current.compute(*(values[source] for source in current.inputs))
     return [values[root] for root in roots]

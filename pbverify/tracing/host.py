@@ -29,7 +29,9 @@ def on_host(function: Callable[..., Any], like: Any, varying: Any, *fixed: Any) 
         try:
             with np.errstate(all="ignore"):
                 found = structure.flatten_up_to(function(read_point(x), *read_rest(others)))
-            return np.concatenate([np.ravel(part) for part in found], dtype=float).reshape(sum(sizes))
+            return np.concatenate([np.ravel(part) for part in found], dtype=float).reshape(
+                sum(sizes)
+            )
         except Exception:  # as math.sqrt does outside its domain
             return np.full(sum(sizes), np.nan)
 
@@ -68,7 +70,9 @@ def _call(point: Any, rest: Any, *, function: Callable[..., np.ndarray], shape: 
     return jax.lax.bitcast_convert_type(bits, jnp.float64)
 
 
-def _differences(function: Callable[..., np.ndarray], x: np.ndarray, rest: np.ndarray) -> np.ndarray:
+def _differences(
+    function: Callable[..., np.ndarray], x: np.ndarray, rest: np.ndarray
+) -> np.ndarray:
     """The Jacobian to fourth order, or NaN where two step sizes disagree, as they do at a kink."""
     steps = np.diag(_STEP * np.maximum(np.abs(x), 0.01))
     near, far = (
@@ -100,7 +104,9 @@ def in_any_framework(function: Callable[..., Any]) -> Callable[..., Any]:
         if wants_torch == [True]:
             return _with_tensors(function, arguments)
         try:
-            result = function(**{k: x if callable(x) else jax.tree.map(_copy, x) for k, x in arguments.items()})
+            result = function(
+                **{k: x if callable(x) else jax.tree.map(_copy, x) for k, x in arguments.items()}
+            )
         except Exception as error:
             if wants_torch or "torch" not in sys.modules:
                 raise
@@ -132,5 +138,8 @@ def _with_tensors(function: Callable[..., Any], arguments: dict[str, Any]) -> An
             return lambda x: jax.tree.map(to_torch, value(jax.tree.map(to_numpy, x)))
         return torch.tensor(value) if isinstance(value, np.ndarray | np.number) else value
 
-    given = {key: to_torch(x) if callable(x) else jax.tree.map(to_torch, x) for key, x in arguments.items()}
+    given = {
+        key: to_torch(x) if callable(x) else jax.tree.map(to_torch, x)
+        for key, x in arguments.items()
+    }
     return jax.tree.map(to_numpy, function(**given))

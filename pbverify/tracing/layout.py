@@ -101,7 +101,9 @@ class Layout:
     def pieces(self, variable: str) -> list[tuple[Array, Place | None]]:
         return [(a, place) for a in self.live for owner, place in a.places if owner == variable]
 
-    def pack(self, state: Mapping[str, Any], spare: Mapping[str, Any], library: Any = jnp) -> dict[str, Any]:
+    def pack(
+        self, state: Mapping[str, Any], spare: Mapping[str, Any], library: Any = jnp
+    ) -> dict[str, Any]:
         """The rule's variables for a state of the code. Spare entries are those of `spare`."""
         values = dict(zip(self.arrays, self.flatten(state), strict=True))
         packed = {}

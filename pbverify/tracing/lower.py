@@ -60,7 +60,9 @@ class Unknown:
 
     def can_hold(self, array: Node, place: Place) -> bool:
         return all(
-            (other == place and held is array) or other.stop <= place.start or place.stop <= other.start
+            (other == place and held is array)
+            or other.stop <= place.start
+            or place.stop <= other.start
             for other, (held, _) in self.pieces.items()
         )
 
@@ -154,7 +156,9 @@ class Lowering:
             ]
             return node("sum", as_vector(self._join(products)))
         if facts.is_uniform and (factors := summands(array)):
-            return reduce(mul, (self.at(factor, None) for factor in factors), number(factors[0].size))
+            return reduce(
+                mul, (self.at(factor, None) for factor in factors), number(factors[0].size)
+            )
         if facts.is_uniform and array.op in SELECTIONS:
             return self.at(array.inputs[0], None)
         return self._unknown(array, place, [array] if facts.is_plain else self._sources(array))

@@ -28,7 +28,21 @@ from pbverify.tracing.code import (
 from pbverify.tracing.host import to_numpy
 from pbverify.tracing.objective import OnTrees, Ripples
 from pbverify.tracing.tensors import Symbol, on_all_paths, value_of
-from pbverify.tracing.torch_state import Slot, Survey, entries_of, first_values, as_arrays, starting_state, as_state, as_slots, restore, symbol_like, tensor_like, fingerprints, snapshot, same
+from pbverify.tracing.torch_state import (
+    Survey,
+    as_arrays,
+    as_slots,
+    as_state,
+    entries_of,
+    fingerprints,
+    first_values,
+    restore,
+    same,
+    snapshot,
+    starting_state,
+    symbol_like,
+    tensor_like,
+)
 
 Build = Callable[[Hyper], Callable[[Any], Any]]
 _PROBE_STEPS = 3
@@ -69,8 +83,12 @@ def from_torch(source: Any, options: Mapping[str, Any]) -> Code:
     except Exception as error:
         raise InputError(f"{title} cannot be built: {type(error).__name__}: {error}.") from error
     if required := [key for key in held if defaults[key] is None]:
-        raise InputError(f"{title} computes with '{required[0]}' as it is built, so give that a value.")
-    notes = tuple(f"{key} is fixed at {defaults[key]}: the code needs a plain number." for key in held)
+        raise InputError(
+            f"{title} computes with '{required[0]}' as it is built, so give that a value."
+        )
+    notes = tuple(
+        f"{key} is fixed at {defaults[key]}: the code needs a plain number." for key in held
+    )
     free = {key: default for key, default in defaults.items() if key not in held}
     optimiser = _Optimiser(build, free)
     code = Code(title, "h", free, optimiser.start, optimiser.step, True, notes, "torch", build)
@@ -78,7 +96,9 @@ def from_torch(source: Any, options: Mapping[str, Any]) -> Code:
     def untraced() -> Code:
         return opaque(title, code, optimiser.shapes_without_counters, optimiser.native_step)
 
-    return replace(code, native_step=optimiser.native_step, native_run=optimiser.native_run, untraced=untraced)
+    return replace(
+        code, native_step=optimiser.native_step, native_run=optimiser.native_run, untraced=untraced
+    )
 
 
 class _Optimiser:
@@ -90,18 +110,20 @@ class _Optimiser:
     def start(self, weights: Any, hyper: Hyper) -> State:
         survey = self._survey(_shapes(weights))
 
-        def run() -> dict[Slot, Any]:
+        def run() -> State:
             params, optimiser = self._traced(weights, hyper)
             first = first_values(optimiser, params, lambda: _advance(optimiser, params, _flat))
-            return as_arrays(starting_state(first, survey), survey)
+            return as_state(weights, as_arrays(starting_state(first, survey), survey))
 
-        return as_state(weights, on_all_paths(run, survey.kinds))
+        return on_all_paths(run, survey.kinds)
 
     def step(self, state: State, hyper: Hyper, k: Any, objective: Any) -> State:
         survey, structure = self._survey(_shapes(state["h"])), jax.tree.structure(state["h"])
 
         def differentiate(params: Sequence[Any]) -> Any:
-            value, slopes = jax.value_and_grad(objective)(structure.unflatten(map(value_of, params)))
+            value, slopes = jax.value_and_grad(objective)(
+                structure.unflatten(map(value_of, params))
+            )
             return Symbol.of(value), [*map(Symbol.of, jax.tree.leaves(slopes))]
 
         def run(is_first: bool) -> State:
@@ -119,7 +141,9 @@ class _Optimiser:
         later = on_all_paths(partial(run, False), survey.kinds)
         if not survey.starts_apart:
             return later
-        return jax.tree.map(partial(jnp.where, k == 0), on_all_paths(partial(run, True), survey.kinds), later)
+        return jax.tree.map(
+            partial(jnp.where, k == 0), on_all_paths(partial(run, True), survey.kinds), later
+        )
 
     def shapes_without_counters(self, weights: Any, hyper: Hyper) -> State:
         survey = self._survey(_shapes(weights))
@@ -154,8 +178,13 @@ class _Optimiser:
 
     def _traced(self, weights: Any, hyper: Hyper) -> tuple[list[Any], Any]:
         params = [Symbol.of(x, is_parameter=True) for x in jax.tree.leaves(weights)]
-        symbols = {key: Symbol.of(hyper[key], is_number=True, is_positive=True) for key in self._marks}
-        traced = {key: x if isinstance(hyper[key], jax.Array) else hyper[key] for key, x in symbols.items()}
+        symbols = {
+            key: Symbol.of(hyper[key], is_number=True, is_positive=True) for key in self._marks
+        }
+        traced = {
+            key: x if isinstance(hyper[key], jax.Array) else hyper[key]
+            for key, x in symbols.items()
+        }
         return params, self._made(params, traced)
 
     def _made(self, params: list[Any], hyper: Hyper) -> Any:
@@ -170,7 +199,9 @@ class _Optimiser:
                 if key in ("foreach", "fused", "capturable") and value:
                     holder[key] = False  # the same step, for the device that the code runs on
                 elif type(value) in (float, tuple):
-                    holder[key] = jax.tree.map(lambda x: values.get(x, x) if type(x) is float else x, value)
+                    holder[key] = jax.tree.map(
+                        lambda x: values.get(x, x) if type(x) is float else x, value
+                    )
         return optimiser
 
     def _survey_on(self, shapes: tuple[tuple[int, ...], ...]) -> Survey:
@@ -180,7 +211,9 @@ class _Optimiser:
         with torch._C.DisableTorchFunction(), _in_double():
             params, optimiser = self._real(weights, self._marks)
             built = snapshot(entries_of(optimiser, params))
-            first = first_values(optimiser, params, partial(_real_step, optimiser, params, weights, objective))
+            first = first_values(
+                optimiser, params, partial(_real_step, optimiser, params, weights, objective)
+            )
             history, moved = [snapshot(entries_of(optimiser, params))], [*map(to_numpy, params)]
             for _ in range(_PROBE_STEPS - 1):
                 _real_step(optimiser, params, weights, objective)
@@ -188,7 +221,8 @@ class _Optimiser:
             state = {
                 slot: value
                 for slot, value in history[-1].items()
-                if isinstance(slot[0], int) or not all(same(x.get(slot), built.get(slot)) for x in history)
+                if isinstance(slot[0], int)
+                or not all(same(x.get(slot), built.get(slot)) for x in history)
             }
             counters = {
                 slot
@@ -220,7 +254,10 @@ def _shapes(weights: Any) -> tuple[tuple[int, ...], ...]:
 def _marks(defaults: Mapping[str, float | None]) -> dict[str, float]:
     """Values close to the defaults, by which each setting is found again in the built optimiser."""
     examples = example_values(defaults).items()
-    return {key: value * (1 - (index + 1) / 1009) for index, (key, value) in enumerate(examples)}
+    # Each stays on its side of 1, where most ranges end.
+    return {
+        key: x * (1 + (i + 1) / (1009 if x >= 1 else -1009)) for i, (key, x) in enumerate(examples)
+    }
 
 
 def _is_only_stored(build: Build, defaults: Mapping[str, float | None], key: str) -> bool:
@@ -230,7 +267,9 @@ def _is_only_stored(build: Build, defaults: Mapping[str, float | None], key: str
         params = [torch.zeros(2, 3, requires_grad=True)]
         made = build(hyper)(params)
         kept = entries_of(made[0] if isinstance(made, tuple) else made, params)
-        return [x for x in jax.tree.leaves(list(kept.values())) if isinstance(x, Real | torch.Tensor)]
+        return [
+            x for x in jax.tree.leaves(list(kept.values())) if isinstance(x, Real | torch.Tensor)
+        ]
 
     mark = _marks(defaults)[key]
     pairs = zip(numbers({}), numbers({key: mark}), strict=False)

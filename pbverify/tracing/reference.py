@@ -46,7 +46,9 @@ def from_reference(text: str, library: str = "optax") -> Code:
             )
         options[str(option)] = _literal(value, str(option))
     if len(options) != len(call.args) + len(call.keywords):
-        raise InputError(f"{library}:{text} gives an option twice, or too many. Name each one once.")
+        raise InputError(
+            f"{library}:{text} gives an option twice, or too many. Name each one once."
+        )
     if library == "torch":
         from pbverify.tracing.pytorch import from_torch
 

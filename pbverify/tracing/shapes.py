@@ -66,6 +66,10 @@ def size_of(shapes: Shapes) -> int:
     return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(shapes))
 
 
+def is_vector(shapes: Shapes) -> bool:
+    return getattr(shapes, "ndim", None) == 1
+
+
 def describe(shapes: Shapes) -> str:
     """As in `b: 3, w: 2 x 3`."""
     parts = [
@@ -149,7 +153,9 @@ def _without_zeros(formula: Expr) -> Expr:
 def _parse(text: str) -> Any:
     shapes: dict[str, tuple[int, ...]] = {}
     for entry in text.split(","):
-        match = re.fullmatch(r"\s*(?:([\w./]+)\s*[=:])?\s*(\d{1,9}(?:\s*[x×]\s*\d{1,9})*)\s*", entry)
+        match = re.fullmatch(
+            r"\s*(?:([\w./]+)\s*[=:])?\s*(\d{1,9}(?:\s*[x×]\s*\d{1,9})*)\s*", entry
+        )
         if match is None or (match[1] or "") in shapes or (not match[1] and "," in text):
             raise InputError(f"cannot read the shapes {text!r}. {_FORM}")
         shapes[match[1] or ""] = tuple(map(int, re.findall(r"\d+", match[2])))

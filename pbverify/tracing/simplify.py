@@ -47,7 +47,9 @@ class _Simplifier:
         if old.op == "@":
             return args[0] @ as_vector(args[1])
         if not args or any(part.kind is Kind.MATRIX for part in (old, *args)):
-            return with_args(old, [as_vector(x) if old.op in ("diag", "outer") else x for x in args])
+            return with_args(
+                old, [as_vector(x) if old.op in ("diag", "outer") else x for x in args]
+            )
         return self.make(old.op, *args)
 
     def sign(self, expr: Expr) -> Bound:

@@ -16,6 +16,8 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
+from pbverify.errors import InputError
+from pbverify.tracing.code import Untranslatable
 from pbverify.tracing.host import on_host
 from pbverify.tracing.torch_operations import CASTS, OPERATIONS, VIEWS
 
@@ -134,8 +136,13 @@ def apply(name: str, *args: Any, **keywords: Any) -> Any:
     target, base = keywords.pop("out", None), name.removesuffix("_")
     for setting in ("memory_format", "device", "non_blocking", "requires_grad", "layout"):
         keywords.pop(setting, None)
+    keywords = {key: value for key, value in keywords.items() if value is not None}
     if base in ("to", "type", "type_as", "float", "half", "bfloat16"):
-        types = (CASTS.get(str(x).removeprefix("torch.")) for x in (base, *args[1:], *keywords.values()) if not isinstance(x, Symbol))
+        types = (
+            CASTS.get(str(x).removeprefix("torch."))
+            for x in (base, *args[1:], *keywords.values())
+            if not isinstance(x, Symbol)
+        )
         return _cast(args[0], next(filter(None, types), None))
     values, named = jax.tree.map(value_of, (args, keywords))
     if base in VIEWS:
@@ -144,11 +151,15 @@ def apply(name: str, *args: Any, **keywords: Any) -> Any:
             return view
         args[0].write(view.read())
         return args[0]
-    result = OPERATIONS[base](*values, **named) if base in OPERATIONS else _natively(base, values, named)
+    result = (
+        OPERATIONS[base](*values, **named) if base in OPERATIONS else _natively(base, values, named)
+    )
     if name != base or target is not None:
         return (args[0] if target is None else target).assign(result)
     tensors = [x for x in jax.tree.leaves((args, keywords)) if isinstance(x, torch.Tensor)]
-    is_number = base == "item" or (base in _OPERATORS.values() and all(getattr(x, "is_number", 0) for x in tensors))
+    is_number = base == "item" or (
+        base in _OPERATORS.values() and all(getattr(x, "is_number", 0) for x in tensors)
+    )
     return jax.tree.map(partial(Symbol.of, is_number=is_number), result)
 
 
@@ -175,7 +186,7 @@ def _reordering(base: Symbol, get: Callable[[Any], Any]) -> Symbol:
 def _natively(name: str, args: Any, keywords: Any) -> Any:
     """An operation that has no JAX counterpart here, run by torch itself."""
     if name.startswith(("rand", "normal", "uniform", "bernoulli", "multinomial", "dropout")):
-        raise NotImplementedError(f"random numbers, from torch.{name}, cannot be traced")
+        raise NotImplementedError(f"torch.{name} draws random numbers")
     module, _, short = name.partition("_")
     if module in ("linalg", "special"):
         function = getattr(getattr(torch, module), short)
@@ -198,13 +209,20 @@ def _natively(name: str, args: Any, keywords: Any) -> Any:
     if sum(x.size for x in arrays) > _LARGEST_NATIVE:
         raise NotImplementedError(f"torch.{name} is not traced on tensors as large as these")
     with torch._C.DisableTorchFunction():
-        like = call([np.broadcast_to(u, x.shape).astype(t) for u, x, t in zip(units, arrays, kinds, strict=True)])
+        like = call(
+            [
+                np.broadcast_to(u, x.shape).astype(t)
+                for u, x, t in zip(units, arrays, kinds, strict=True)
+            ]
+        )
     results = on_host(call, like, arrays)
     return results[0] if len(results) == 1 else tuple(results)
 
 
 class _Tracing(TorchFunctionMode):
-    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
         name, kwargs = function.__name__, kwargs or {}
         if not any(isinstance(x, Symbol) for x in jax.tree.leaves((args, list(kwargs.values())))):
             if name.startswith(("rand", "normal")):
@@ -214,7 +232,7 @@ class _Tracing(TorchFunctionMode):
         if name in _ABOUT_SHAPE:
             return function(args[0].stand_in(), *args[1:], **kwargs)
         if name in ("__float__", "__int__", "__index__", "numpy", "tolist", "__array__"):
-            raise TypeError(f"a traced tensor has no plain value, so {name} cannot be traced")
+            raise TypeError(f"{name} needs a plain value")
         return args[0] if name in _ALIASES else apply(name, *args, **kwargs)
 
 
@@ -231,14 +249,18 @@ class _Path:
         if not any(condition is known for known in self.conditions):
             self.conditions.append(condition)
         if len(self.conditions) > _MOST_PATHS:
-            raise NotImplementedError("a loop whose length depends on values cannot be traced")
+            raise NotImplementedError("a loop's length depends on values")
         self.answers += [True] * (len(self.conditions) - len(self.answers))
-        return next(a for a, c in zip(self.answers, self.conditions, strict=False) if c is condition)
+        return next(
+            a for a, c in zip(self.answers, self.conditions, strict=False) if c is condition
+        )
 
     def comparison(self, name: str, left: Any, right: Any) -> Symbol:
         """The same comparison gives the same value, so that a path decides it once."""
         key = name, id(left), right if isinstance(right, int | float) else id(right)
-        known = self._comparisons.setdefault(key, (getattr(operator, name)(left, right), left, right))
+        known = self._comparisons.setdefault(
+            key, (getattr(operator, name)(left, right), left, right)
+        )
         return Symbol.of(known[0])
 
 
@@ -251,16 +273,24 @@ def on_all_paths(function: Callable[[], Any], kinds: Sequence[type]) -> Any:
 
     def explore(answers: Sequence[bool]) -> Any:
         if next(budget, None) is None:
-            raise NotImplementedError(f"code with over {_MOST_PATHS} paths cannot be traced")
+            raise NotImplementedError(f"it has over {_MOST_PATHS} paths")
         _Path.current = path = _Path(answers)
         result = function()
         for index in reversed(range(len(answers), len(path.conditions))):
             other = explore([*path.answers[:index], False])
-            result = jax.tree.map(partial(jnp.where, path.conditions[index].reshape(())), result, other)
+            result = jax.tree.map(
+                partial(jnp.where, path.conditions[index].reshape(())), result, other
+            )
         return result
 
     with _Tracing(), _lenient_builtins(kinds):
-        return explore([])
+        try:
+            return explore([])
+        except InputError:
+            raise
+        except Exception as error:  # the same code has run on real tensors
+            cause = (str(error).strip().splitlines() or [type(error).__name__])[0].rstrip(".")
+            raise Untranslatable(f"PyTorch code that cannot be traced ({cause})") from error
 
 
 class _Float(type):
@@ -296,7 +326,9 @@ def _lenient(plain: Callable[..., Any], name: str) -> Callable[..., Any]:
 @contextmanager
 def _lenient_builtins(kinds: Sequence[type]) -> Iterator[None]:
     """Lets `math.sqrt`, `max`, `min` and `float` take traced numbers, in the modules of `kinds`."""
-    methods = (inspect.unwrap(x) for kind in kinds for x in vars(kind).values() if inspect.isfunction(x))
+    methods = (
+        inspect.unwrap(x) for kind in kinds for x in vars(kind).values() if inspect.isfunction(x)
+    )
     scopes = {id(x.__globals__): x.__globals__ for x in methods}
     scopes.pop(id(vars(sys.modules[torch.optim.Optimizer.__module__])), None)
     common = {"max": _lenient(max, "maximum"), "min": _lenient(min, "minimum")}

@@ -105,7 +105,9 @@ def starting_state(first: Mapping[Slot, Any], survey: Survey) -> dict[Slot, Any]
     }
 
 
-def as_arrays(entries: Mapping[Slot, Any], survey: Survey, library: Any = jnp) -> dict[Slot, list[Any]]:
+def as_arrays(
+    entries: Mapping[Slot, Any], survey: Survey, library: Any = jnp
+) -> dict[Slot, list[Any]]:
     """The numbers in each entry of the state, in the shapes and types that they settle to."""
 
     def array(value: Any, later: Any) -> Any:
@@ -126,7 +128,9 @@ def as_state(weights: Any, arrays: Mapping[Slot, list[Any]]) -> State:
         if isinstance(owner, str):
             shared.setdefault(owner, OrderedDict())[key] = arrays[owner, key]
         elif key not in own:
-            own[key] = structure.unflatten(arrays.get((i, key)) for i in range(structure.num_leaves))
+            own[key] = structure.unflatten(
+                arrays.get((i, key)) for i in range(structure.num_leaves)
+            )
     return {"h": weights, "v": own, "shared": shared}
 
 
@@ -183,4 +187,6 @@ def _holders(optimiser: Any, params: Sequence[Any]) -> dict[int | str, dict[str,
 
 
 def _numbers(value: Any) -> list[Any]:
-    return [x for x in jax.tree.leaves(value) if isinstance(x, torch.Tensor | np.ndarray | int | float)]
+    return [
+        x for x in jax.tree.leaves(value) if isinstance(x, torch.Tensor | np.ndarray | int | float)
+    ]

@@ -51,9 +51,13 @@ class Trace:
             raise Untranslatable(self._obstacle)
         for array in layout.live:
             if not array.before.is_real:
-                raise Untranslatable(f"the integer, flag or key '{array.name}', which depends on the weights")
+                raise Untranslatable(
+                    f"the integer, flag or key '{array.name}', which depends on the weights"
+                )
             if array.before.dtype not in EXACT:
-                raise Untranslatable(f"the state '{array.name}', which is rounded to {array.before.dtype}")
+                raise Untranslatable(
+                    f"the state '{array.name}', which is rounded to {array.before.dtype}"
+                )
         lowering = Lowering(layout, self.clocks.scalars)
         updates = {variable: lowering.update(variable) for variable in layout.state}
         starts = {v: lowering.start(v) for v in layout.state if v != layout.weights_name}

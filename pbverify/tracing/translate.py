@@ -15,7 +15,7 @@ from pbverify.tracing.compose import compose
 from pbverify.tracing.dimension import Mismatch, generalise
 from pbverify.tracing.objective import OnTrees, Ripples
 from pbverify.tracing.quick import double_precision
-from pbverify.tracing.shapes import Shapes, as_shapes, coverage, describe, size_of
+from pbverify.tracing.shapes import Shapes, as_shapes, coverage, describe, is_vector, size_of
 from pbverify.tracing.trace import Trace
 from pbverify.tracing.witness import agrees
 
@@ -23,7 +23,9 @@ from pbverify.tracing.witness import agrees
 # leaves or matrices specially.
 _VECTORS = [as_shapes((size,)) for size in (2, 7, 100_003)]
 _MATRICES = [as_shapes((2, 3)), as_shapes((1031, 2053))]
-_TREE = as_shapes({"bias": (11,), "embedding": (1031, 2053), "kernel": (3, 5, 4, 6), "weight": (9, 8)})
+_TREE = as_shapes(
+    {"bias": (11,), "embedding": (1031, 2053), "kernel": (3, 5, 4, 6), "weight": (9, 8)}
+)
 _ONE_ARRAY = (
     "the weights are one array: the code treats each leaf of a model by itself, so give params "
     "for several"
@@ -64,7 +66,9 @@ def prepare(code: Code, shapes: Shapes | None) -> Traced:
     errors = []
     for option in options:
         try:
-            return Traced(_with_traceable_settings(code, _VECTORS[0] if option is None else option), option)
+            return Traced(
+                _with_traceable_settings(code, _VECTORS[0] if option is None else option), option
+            )
         except Exception as error:
             errors.append(error)
     raise errors[0]
@@ -74,7 +78,7 @@ def _for_shapes(code: Code, shapes: Shapes) -> Rule:
     traced = prepare(code, shapes)
     rule = _on_own_shapes(traced)
     assert rule.origin is not None
-    if size_of(shapes) > 1 and _is_vector(traced.shapes) and not _is_vector(shapes):
+    if size_of(shapes) > 1 and is_vector(traced.shapes) and not is_vector(shapes):
         # The code is being given the weights flattened, which must not hide a path for matrices.
         is_flat = all(leaf.ndim < 2 for leaf in jax.tree.leaves(shapes))
         if not is_flat and _another_path(traced, [traced.on(x) for x in _VECTORS], _MATRICES):
@@ -99,6 +103,8 @@ def _on_own_shapes(traced: Traced) -> Rule:
 def _for_any_size(code: Code) -> Rule:
     try:
         traced = prepare(code, None)
+    except Untranslatable:
+        raise
     except Exception as error:
         with suppress(Exception):
             on_matrix = _on_own_shapes(prepare(code, _MATRICES[0]))
@@ -120,7 +126,9 @@ def _for_any_size(code: Code) -> Rule:
     if not (elsewhere or rule.functions or agrees(rule, traced.at(1))):
         elsewhere = as_shapes((1,))
     treats_leaves_apart = False
-    if not elsewhere and (treats_leaves_apart := _another_path(traced, traces, [_TREE]) is not None):
+    if not elsewhere and (
+        treats_leaves_apart := _another_path(traced, traces, [_TREE]) is not None
+    ):
         elsewhere = _another_path(traced, traces, _MATRICES) or _beyond_sums(traced)
     elif not elsewhere and not code.has_start:
         elsewhere = _another_path(traced, traces, _MATRICES)
@@ -132,7 +140,10 @@ def _for_any_size(code: Code) -> Rule:
         rule,
         code=traced,
         single_leaf=treats_leaves_apart or elsewhere is not None,
-        assumptions=(*[_ONE_ARRAY][: treats_leaves_apart and not elsewhere], *rule.origin.assumptions),
+        assumptions=(
+            *[_ONE_ARRAY][: treats_leaves_apart and not elsewhere],
+            *rule.origin.assumptions,
+        ),
         obstacle=elsewhere and _needs_params("depends on the names or the shapes of the weights"),
     )
 
@@ -174,7 +185,9 @@ def _another_path(traced: Traced, flat: list[Trace], others: Iterable[Shapes]) -
             if is_function:  # one that takes only vectors is about all the weights, flattened
                 continue
             return shapes
-        sizes = [size_of, lambda x: x.shape[0]] if is_function and shapes is not _TREE else [size_of]
+        sizes = (
+            [size_of, lambda x: x.shape[0]] if is_function and shapes is not _TREE else [size_of]
+        )
         for size in sizes:  # a step function may take len(h) for the number of weights
             with suppress(Mismatch, Untranslatable):
                 _merge([*flat, trace], size)
@@ -213,10 +226,6 @@ def _at_any_size(traced: Traced, traces: list[Trace], name: str) -> Callable[...
     return function
 
 
-def _is_vector(shapes: Shapes) -> bool:
-    return getattr(shapes, "ndim", None) == 1
-
-
 def _with_traceable_settings(code: Code, shapes: Shapes) -> Code:
     """The code, with each hyperparameter that Python branches on held at its default."""
     example = code.example_hyper()
@@ -251,7 +260,10 @@ def _with_traceable_settings(code: Code, shapes: Shapes) -> Code:
     return replace(
         code,
         defaults={key: value for key, value in code.defaults.items() if key not in held},
-        **{key: holding(getattr(code, key)) for key in ("start", "step", "native_step", "native_run")},
+        **{
+            key: holding(getattr(code, key))
+            for key in ("start", "step", "native_step", "native_run")
+        },
         notes=(
             *code.notes,
             *(f"{key} is fixed at {held[key]}: the code needs a plain number." for key in held),

@@ -28,8 +28,10 @@ def agrees(rule: Rule, trace: Trace) -> bool:
     origin, layout = rule.origin, trace.layout
     assert origin is not None
     # Off the defaults, which the code may have built into its constants.
-    example = trace.code.example_hyper()
-    hyper = {key: 0.97 * x if isinstance(x, float) else x for key, x in example.items()}
+    hyper = trace.code.example_hyper()
+    hyper |= {
+        k: 0.97 * x for k, x in hyper.items() if type(x) is float and k in rule.hyperparameters
+    }
     values = {**origin.defaults, **hyper, "d": layout.dimension}
     values |= {"objective": _OBJECTIVE, "hess": _OBJECTIVE.hessian_product}
     values |= {key: compile_quickly(x) if callable(x) else x for key, x in origin.bindings.items()}
@@ -89,4 +91,6 @@ def _used(trace: Trace, variable: str) -> Any:
     """The entries of a variable that hold some of the code's state."""
     if trace.layout.state[variable] is Kind.SCALAR:
         return ...
-    return np.concatenate([np.arange(p.start, p.stop) for _, p in trace.layout.pieces(variable) if p])
+    return np.concatenate(
+        [np.arange(p.start, p.stop) for _, p in trace.layout.pieces(variable) if p]
+    )

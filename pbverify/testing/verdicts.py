@@ -1,0 +1,123 @@
+"""The verdict on a claim about code that is only one case of its rule.
+
+A proof for every unknown function, mask and dimension covers the code. A counterexample that
+chooses these freely says nothing about it, so a claim is refuted only by running the code itself.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from pbverify.rules.expr import MINUS_INFINITY, Expr, contains
+from pbverify.rules.rule import Rule
+from pbverify.symbolic.claims import Judgement
+from pbverify.testing.jacobian import LARGEST_JACOBIAN, logdet_judge
+from pbverify.testing.matching import same_step_judge
+from pbverify.testing.search import Case, Failure, Judge, Options, Skip, search
+from pbverify.testing.subject import VECTORS, Subject
+from pbverify.tracing.evaluate import evaluate
+from pbverify.tracing.shapes import as_shapes, specialised, with_dimension
+
+_EXAMPLES = 30
+
+
+def judge_particular(
+    rule: Rule, claim: Expr, formula: Expr | None, judge: Callable[[Expr], Judgement]
+) -> Judgement:
+    """`formula` is the rule's, and `judge` decides a claim about the rule in all its generality."""
+    origin = rule.origin
+    assert origin is not None
+
+    def here(expr: Expr) -> Expr:
+        return with_dimension(specialised(expr, rule), origin.dimension)
+
+    general = judge(claim)
+    if general.verdict != "proved" and formula and MINUS_INFINITY not in (claim, formula):
+        # For the code this equals the claim, whatever `formula` is, and it can hold in general.
+        widened = formula + (here(claim) - here(formula))
+        if here(formula) is not formula or here(claim) is not claim:
+            general = judge(widened)
+    if general.verdict == "proved":
+        covered = f"at d = {origin.dimension}," if origin.dimension else "for every d"
+        return replace(general, reason=general.reason.replace("for every d", covered))
+
+    shapes = [as_shapes((origin.dimension,))] if origin.dimension else VECTORS
+    if origin.code and origin.code.shapes is not None:
+        shapes = [origin.code.shapes]
+    subjects = [Subject(rule, x, origin.code, constants=origin.bindings) for x in shapes]
+    counterexample = None
+    if subjects[-1].dimension * len(rule.state) <= LARGEST_JACOBIAN:
+        outcome = search(
+            "logdet", subjects, lambda x: _by_running(x, claim), Options(examples=_EXAMPLES)
+        )
+        counterexample = outcome.counterexample
+        reason = "At this point the claim differs from autodiff of the step, by more than rounding."
+    elif formula and _is_number(rule, here(formula)) and _is_number(rule, here(claim)):
+        if judge(formula).verdict == "proved":
+            small = [replace(subjects[0], weights=VECTORS[0], traced=None)]
+            outcome = search(
+                "logdet", small, lambda _: _by_values(here(claim), here(formula)), Options()
+            )
+            counterexample = outcome.counterexample and {"d": str(origin.dimension)} | {
+                key: text
+                for key, text in outcome.counterexample.items()
+                if key in (*rule.hyperparameters, "k", *_KEYS.values())
+            }
+            reason = (
+                "With these settings the claim differs from the proved formula, at every state."
+            )
+    if counterexample:
+        shown = {_KEYS.get(key, key): text for key, text in counterexample.items()}
+        return Judgement("refuted", reason, general.assumptions, shown)
+    why = "it does not hold for every function, mask and d" if general.verdict == "refuted" else ""
+    reason = f"No case of the code refutes the claim, but it was not proved: {why}."
+    return Judgement("unknown", reason if why else general.reason, general.assumptions)
+
+
+_KEYS = {
+    "objective C(x)": "objective",
+    "the formula": "claimed value",
+    "log|det J| by autodiff": "true value",
+    "divergence by autodiff": "true value",
+}
+
+
+def _by_running(subject: Subject, claim: Expr) -> Judge:
+    """A failure counts only at a point where the code's own step is the one differentiated."""
+    differs, departs = (
+        logdet_judge(subject, claim),
+        same_step_judge(subject, subject.step_as_given, subject.step),
+    )
+
+    def judge(case: Case) -> Failure | Skip | None:
+        verdict = differs(case)
+        if (
+            isinstance(verdict, Failure)
+            and subject.traced
+            and isinstance(departs(verdict.case), Failure)
+        ):
+            return Skip("the code departs from its rule")
+        return verdict
+
+    return judge
+
+
+def _is_number(rule: Rule, expr: Expr) -> bool:
+    return (
+        expr is not MINUS_INFINITY
+        and not rule.reads_state(expr)
+        and not contains(expr, "sum", "logdet", "trace")
+    )
+
+
+def _by_values(claim: Expr, formula: Expr) -> Judge:
+    def judge(case: Case) -> Failure | Skip | None:
+        claimed, true = (evaluate(x, {**case.hyper, "k": case.k}) for x in (claim, formula))
+        if not np.isfinite(claimed + true):
+            return Skip("the formula is not defined")
+        if np.isclose(claimed, true, rtol=1e-6, atol=1e-6):
+            return None
+        return Failure("", case, {"claimed value": claimed, "true value": true})
+
+    return judge
