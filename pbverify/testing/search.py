@@ -128,12 +128,14 @@ def _search(
 ) -> tuple[Failure | None, int]:
     """The smallest failure found, if any, and how many cases were judged."""
     passed, failures, steps = list[Case](), list[Failure](), step_numbers(subject)
+    patience = skipped.total() + 5 * options.examples
 
     def fails(case: Case) -> bool:
         verdict = judge(case)
         if isinstance(verdict, Skip):
             skipped[verdict.why] += 1
-            assume(False)
+            assume(skipped.total() > patience)  # until then, a case that is skipped is replaced
+            return False
         if isinstance(verdict, Failure):
             failures.append(verdict)
         else:

@@ -20,6 +20,14 @@ from pbverify.tracing.evaluate import evaluate
 from pbverify.tracing.shapes import as_shapes, specialised, with_dimension
 
 _EXAMPLES = 30
+_BY_RUNNING = "At this point the claim differs from autodiff of the step, by more than rounding."
+_BY_FORMULA = "With these settings the claim differs from the proved formula, at every state."
+_KEYS = {
+    "objective C(x)": "objective",
+    "the formula": "claimed value",
+    "log|det J| by autodiff": "true value",
+    "divergence by autodiff": "true value",
+}
 
 
 def judge_particular(
@@ -29,58 +37,57 @@ def judge_particular(
     origin = rule.origin
     assert origin is not None
 
-    def here(expr: Expr) -> Expr:
-        return with_dimension(specialised(expr, rule), origin.dimension)
-
     general = judge(claim)
     if general.verdict != "proved" and formula and MINUS_INFINITY not in (claim, formula):
         # For the code this equals the claim, whatever `formula` is, and it can hold in general.
-        widened = formula + (here(claim) - here(formula))
-        if here(formula) is not formula or here(claim) is not claim:
-            general = judge(widened)
+        claimed, true = _at_shapes(claim, rule), _at_shapes(formula, rule)
+        if claimed is not claim or true is not formula:
+            general = judge(formula + (claimed - true))
     if general.verdict == "proved":
-        covered = f"at d = {origin.dimension}," if origin.dimension else "for every d"
-        return replace(general, reason=general.reason.replace("for every d", covered))
+        covered = f"at d = {origin.dimension}, for" if origin.dimension else "for every d and"
+        return replace(general, reason=general.reason.replace("for every d and", covered))
 
-    shapes = [as_shapes((origin.dimension,))] if origin.dimension else VECTORS
-    if origin.code and origin.code.shapes is not None:
-        shapes = [origin.code.shapes]
-    subjects = [Subject(rule, x, origin.code, constants=origin.bindings) for x in shapes]
-    counterexample = None
-    if subjects[-1].dimension * len(rule.state) <= LARGEST_JACOBIAN:
-        outcome = search(
-            "logdet", subjects, lambda x: _by_running(x, claim), Options(examples=_EXAMPLES)
-        )
-        counterexample = outcome.counterexample
-        reason = "At this point the claim differs from autodiff of the step, by more than rounding."
-    elif formula and _is_number(rule, here(formula)) and _is_number(rule, here(claim)):
-        if judge(formula).verdict == "proved":
-            small = [replace(subjects[0], weights=VECTORS[0], traced=None)]
-            outcome = search(
-                "logdet", small, lambda _: _by_values(here(claim), here(formula)), Options()
-            )
-            counterexample = outcome.counterexample and {"d": str(origin.dimension)} | {
-                key: text
-                for key, text in outcome.counterexample.items()
-                if key in (*rule.hyperparameters, "k", *_KEYS.values())
-            }
-            reason = (
-                "With these settings the claim differs from the proved formula, at every state."
-            )
-    if counterexample:
-        shown = {_KEYS.get(key, key): text for key, text in counterexample.items()}
+    if refutation := _refutation(rule, claim, formula, judge):
+        reason, case = refutation
+        shown = {_KEYS.get(key, key): text for key, text in case.items()}
         return Judgement("refuted", reason, general.assumptions, shown)
     why = "it does not hold for every function, mask and d" if general.verdict == "refuted" else ""
     reason = f"No case of the code refutes the claim, but it was not proved: {why}."
     return Judgement("unknown", reason if why else general.reason, general.assumptions)
 
 
-_KEYS = {
-    "objective C(x)": "objective",
-    "the formula": "claimed value",
-    "log|det J| by autodiff": "true value",
-    "divergence by autodiff": "true value",
-}
+def _refutation(
+    rule: Rule, claim: Expr, formula: Expr | None, judge: Callable[[Expr], Judgement]
+) -> tuple[str, dict[str, str]] | None:
+    """A case of the code at which the claim is wrong, and how that is known."""
+    origin = rule.origin
+    assert origin is not None
+    shapes = [as_shapes((origin.dimension,))] if origin.dimension else VECTORS
+    if origin.code and origin.code.shapes is not None:
+        shapes = [origin.code.shapes]
+    subjects = [Subject(rule, x, origin.code, constants=origin.bindings) for x in shapes]
+    if subjects[-1].dimension * len(rule.state) <= LARGEST_JACOBIAN:
+        options = Options(examples=_EXAMPLES)
+        case = search("", subjects, lambda x: _by_running(x, claim), options).counterexample
+        return (_BY_RUNNING, case) if case else None
+    # There are too many weights for autodiff, but a formula that reads no state needs none.
+    if formula is None:
+        return None
+    claimed, true = _at_shapes(claim, rule), _at_shapes(formula, rule)
+    if not (_is_number(rule, claimed) and _is_number(rule, true)):
+        return None
+    small = [Subject(rule, VECTORS[0], constants=dict.fromkeys(origin.bindings))]
+    case = search("", small, lambda _: _by_values(claimed, true), Options()).counterexample
+    if not case or judge(formula).verdict != "proved":
+        return None
+    kept = (*rule.hyperparameters, rule.clock, *_KEYS.values())
+    return _BY_FORMULA, {"d": str(origin.dimension)} | {k: x for k, x in case.items() if k in kept}
+
+
+def _at_shapes(formula: Expr, rule: Rule) -> Expr:
+    return with_dimension(
+        specialised(formula, rule), rule.origin.dimension if rule.origin else None
+    )
 
 
 def _by_running(subject: Subject, claim: Expr) -> Judge:

@@ -149,8 +149,8 @@ def as_code(source: object) -> Code:
         parameters = inspect.signature(source).parameters  # type: ignore[arg-type]
     except (TypeError, ValueError):
         raise InputError(
-            "a rule is text, a built-in name, a file, an optax or torch optimiser or a step function, "
-            f"not {type(source).__name__}."
+            "a rule is text, a built-in name, a file, an optax or torch optimiser or a step "
+            f"function, not {type(source).__name__}."
         ) from None
     assert callable(source)
     if any(name in _ORACLES for name in list(parameters)[1:]):

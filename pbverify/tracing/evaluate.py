@@ -21,7 +21,7 @@ def evaluate(
 ) -> Any:
     """`values` holds `d`, every name in `expr`, and any function that it calls.
 
-    `hess` takes a point and a direction. With `jax.numpy` as the library, the evaluation can be traced.
+    `hess` takes a point and a direction. With `jax.numpy` as the library, this can be traced.
     """
     calls = {**values, "grad": gradient}
     done: dict[Expr, Any] = {}

@@ -88,7 +88,7 @@ def cast(value: Any, like: Node) -> Any:
 
 
 def mentions(params: Mapping[str, Any], primitives: Collection[str]) -> bool:
-    """Whether an operation with these parameters, such as a loop, has one of `primitives` inside."""
+    """Whether the body of a loop with these parameters has one of `primitives` inside."""
     bodies = (getattr(part, "jaxpr", part) for part in jax.tree.leaves(list(params.values())))
     return any(
         equation.primitive.name in primitives or mentions(equation.params, primitives)

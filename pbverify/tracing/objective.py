@@ -1,4 +1,4 @@
-"""The objectives that code is handed: one that stands for all, and a flat one made to take trees."""
+"""The objectives that code is handed: one that stands for all, and flat ones on trees."""
 
 from dataclasses import dataclass
 from typing import Any

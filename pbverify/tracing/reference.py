@@ -103,6 +103,6 @@ def _literal(value: ast.expr, option: str) -> object:
         case ast.Tuple(items):
             return tuple(_literal(item, option) for item in items)
     raise InputError(
-        f"the option '{option}' must be a number, true, false, none, quoted text or a tuple of these. "
-        "For anything else, build the optimiser in Python and give file.py:name."
+        f"the option '{option}' must be a number, true, false, none, quoted text or a tuple of "
+        "these. For anything else, build the optimiser in Python and give file.py:name."
     )

@@ -73,9 +73,9 @@ def _amax(x: Any, dim: Any = None, keepdim: bool = False) -> Any:
     return jnp.max(x, axis=dim, keepdims=keepdim)
 
 
-_SAME_NAME = """abs sign sqrt exp expm1 log log1p log2 sin cos tan sinh cosh tanh asin atan asinh atanh
-floor ceil square reciprocal maximum minimum where matmul dot outer remainder floor_divide conj
-logical_and logical_or logical_not isnan isfinite isinf nan_to_num"""
+_SAME_NAME = """abs sign sqrt exp expm1 log log1p log2 sin cos tan sinh cosh tanh asin atan
+asinh atanh floor ceil square reciprocal maximum minimum where matmul dot outer remainder conj
+floor_divide logical_and logical_or logical_not isnan isfinite isinf nan_to_num"""
 OPERATIONS: dict[str, Callable[..., Any]] = {
     **{name: getattr(jnp, name) for name in _SAME_NAME.split()},
     **{name: _reduction(getattr(jnp, name)) for name in ("sum", "mean", "any", "all")},

@@ -83,8 +83,8 @@ def _for_shapes(code: Code, shapes: Shapes) -> Rule:
         is_flat = all(leaf.ndim < 2 for leaf in jax.tree.leaves(shapes))
         if not is_flat and _another_path(traced, [traced.on(x) for x in _VECTORS], _MATRICES):
             raise InputError(
-                f"{code.title} treats a matrix specially, but fails on params ({describe(shapes)}). "
-                "Give params as one array, or let the step take a pytree."
+                f"{code.title} treats a matrix specially, but fails on params "
+                f"({describe(shapes)}). Give params as one array, or let the step take a pytree."
             )
     assumptions = (coverage(shapes), *rule.origin.assumptions)
     return replace(rule, origin=replace(rule.origin, assumptions=assumptions))

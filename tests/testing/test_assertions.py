@@ -96,7 +96,7 @@ def test_a_step_without_a_translation():
 
 def test_autodiff_is_not_believed_through_stop_gradient():
     def hidden(h, grad):
-        return h - jax.lax.stop_gradient(jnp.sin(grad(h)))
+        return jax.lax.fori_loop(0, 51, lambda _, x: x - jax.lax.stop_gradient(grad(x)) / 99, h)
 
     with pytest.raises(AssertionError, match="stop_gradient"):
         assert_volume_preserving(hidden, examples=5)

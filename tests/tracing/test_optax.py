@@ -13,7 +13,7 @@ import pbverify as pb
 from pbverify.loading import load_rule
 from pbverify.numeric.step import compile_step
 from pbverify.rules.printing import show
-from pbverify.symbolic.formula import log_determinant
+from pbverify.symbolic.analysis import analyse
 from pbverify.tracing.evaluate import evaluate
 from pbverify.tracing.quick import compile_quickly
 
@@ -68,7 +68,7 @@ def test_an_optimiser_runs_as_its_rule_and_has_a_formula(name):
     optimiser = getattr(optax, name)(**{"learning_rate": 0.05, **options})
     in_float32 = any("float32" in note for note in rule.origin.notes)
     assert_same_run(rule, optimiser, moved, rtol=1e-5 if in_float32 else 1e-10)
-    assert log_determinant(rule) is not None
+    assert analyse(rule).formula is not None
 
 
 def test_adam_reads_as_in_a_paper():
@@ -83,7 +83,7 @@ def test_adam_reads_as_in_a_paper():
         "h = h - eta*mu/(1 - b1^(k + 1))/(sqrt(nu/(1 - b2^(k + 1)) + eps_root) + eps)",
     ]
     assert rule.origin.defaults == {"b1": 0.9, "b2": 0.999, "eps": 1e-8, "eps_root": 0}
-    assert show(log_determinant(rule), rule) == "d*log(b1) + d*log(b2)"
+    assert show(analyse(rule).formula, rule) == "d*log(b1) + d*log(b2)"
 
 
 def test_eps_inside_and_outside_the_root_are_two_rules():
@@ -130,13 +130,10 @@ def test_arguments_that_default_to_none_stay_off():
     assert load("optax:sgd(0.1, momentum=0.9)").origin.defaults == {"eta": 0.1, "momentum": 0.9}
 
 
-@pytest.mark.filterwarnings("ignore:Specifying a key")
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        ("optax:noisy_sgd", "random numbers"),
-        ("optax:polyak_sgd", "the objective's value"),
-        (optax.sgd(optax.cosine_decay_schedule(0.1, 10)), "lax.cos"),
+        ("optax:lbfgs", "the objective inside a loop"),
         (optax.adam(0.1, mu_dtype=jnp.bfloat16), "bfloat16"),
         ("optax:adamm", "Did you mean 'adam'"),
         ("optax:apply_updates", "no optimiser"),
