@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -24,15 +25,20 @@ def builtin_names() -> list[str]:
 
 
 def load_rule(source: object, params: object = None) -> Rule:
-    """A `Rule`, from a built-in name, a file, the notation itself or optimiser code."""
-    if params is not None:
-        raise InputError("params is not supported.")
+    """A `Rule`, from a built-in name, a file, the notation itself or optimiser code.
+
+    `params` gives the shapes of the weights, and the rule is then about those alone.
+    """
     found = resolve(source)
-    if isinstance(found, Rule):
+    if isinstance(found, Rule) and params is None:
         return found
+    from pbverify.tracing.shapes import at_dimension
     from pbverify.tracing.translate import translate
 
-    return translate(found)
+    if isinstance(found, Rule):
+        return at_dimension(found, params)
+    # Tracing wrote this rule's text, so it cannot have been misread.
+    return replace(translate(found, params), warnings=())
 
 
 def resolve(source: object) -> "Rule | Code":
@@ -47,10 +53,10 @@ def resolve(source: object) -> "Rule | Code":
         from pbverify.tracing.code import as_code
 
         return as_code(source)
-    if reference := re.fullmatch(r"(?is)optax\s*[:.](?!=)(.*)", source.strip()):
+    if reference := re.fullmatch(r"(?is)(optax|torch)\s*[:.](?!=)(.*)", source.strip()):
         from pbverify.tracing.reference import from_reference
 
-        return from_reference(reference[1])
+        return from_reference(reference[2], reference[1].lower())
     return _from_text(source)
 
 
