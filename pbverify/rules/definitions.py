@@ -4,7 +4,8 @@ from dataclasses import replace
 from fractions import Fraction
 
 from pbverify.errors import did_you_mean
-from pbverify.rules.elaborate import constant, elaborate, matrix_product
+from pbverify.rules.constants import constant
+from pbverify.rules.elaborate import elaborate, matrix_product
 from pbverify.rules.expr import (
     IDENTITY,
     OF_OBJECTIVE,

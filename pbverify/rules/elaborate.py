@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from fractions import Fraction
 
 from pbverify.errors import InputError, did_you_mean
+from pbverify.rules.constants import check_constants, constant
 from pbverify.rules.expr import (
     COMPARISONS,
     ONE,
@@ -13,7 +13,6 @@ from pbverify.rules.expr import (
     Kind,
     as_vector,
     dot,
-    fold,
     node,
     norm,
     number,
@@ -21,11 +20,10 @@ from pbverify.rules.expr import (
 )
 from pbverify.rules.functions import SPELLINGS
 from pbverify.rules.juxtaposition import JUXTAPOSED
-from pbverify.rules.syntax import MAX_EXPONENT, Tree
+from pbverify.rules.syntax import Tree
 from pbverify.rules.tokens import Token
 
 SCALAR, VECTOR, MATRIX = Kind.SCALAR, Kind.VECTOR, Kind.MATRIX
-MAX_CONSTANT_BITS = 20_000
 MAX_MATRIX_SIZE = 2000
 
 _OF_MATRICES = ("transpose", "inv", "trace", "logdet")
@@ -266,11 +264,11 @@ def _operation(op: str, args: list[Expr]) -> Expr:
         truths = [_truth(arg) for arg in args]
         return ONE - truths[0] if op == "not" else node("min" if op == "and" else "max", *truths)
     if op == "%":
-        _check_constants(args[0] / args[1])
+        check_constants(args[0] / args[1])
         return remainder(*args)
     result = node(op, *args)
     if op in ("^", "*", "/"):
-        _check_constants(result)
+        check_constants(result)
     return result
 
 
@@ -338,39 +336,3 @@ def _apply(matrix: Expr, vector: Expr, transposed: bool) -> Expr:
         case "jac" if transposed:
             return node("transpose", matrix) @ vector
     return matrix @ vector
-
-
-def _check_constants(expr: Expr) -> None:
-    """Refuse arithmetic on plain numbers that is undefined, or too large to carry out exactly."""
-    if expr.op == "/" and constant(expr.args[1]) == 0:
-        raise InputError("division by zero.")
-    if expr.op == "^" and abs(constant(expr.args[1]) or Fraction(0)) > MAX_EXPONENT:
-        raise InputError(f"an exponent may be at most {MAX_EXPONENT}. Use exp(p*log(x)).")
-    constant(expr)
-
-
-def constant(expr: Expr) -> Fraction | None:
-    return fold(expr, _combine_constants) if expr.size < MAX_MATRIX_SIZE else None
-
-
-def _combine_constants(expr: Expr, args: list[Fraction | None]) -> Fraction | None:
-    match expr.op, args:
-        case "number", []:
-            return expr.value
-        case "neg", [Fraction() as a]:
-            return -a
-        case "+" | "-", [Fraction() as a, Fraction() as b]:
-            return a + b if expr.op == "+" else a - b
-        case "*" | "/", [Fraction() as a, Fraction() as b]:
-            return a * b if expr.op == "*" else a / b
-        case "^", [Fraction() as a, Fraction() as b] if b.denominator == 1:
-            return _whole_power(a, b.numerator)
-    return None
-
-
-def _whole_power(base: Fraction, exponent: int) -> Fraction:
-    if base == 0 and exponent < 0:
-        raise InputError("division by zero.")
-    if max(abs(base.numerator), base.denominator).bit_length() * abs(exponent) > MAX_CONSTANT_BITS:
-        raise InputError(f"this number needs more than {MAX_CONSTANT_BITS:,} bits.")
-    return base**exponent

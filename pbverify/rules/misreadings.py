@@ -51,12 +51,12 @@ def _stem(text: str, affixes: str, known: list[str]) -> str | None:
 
 
 def _factors(expr: Expr) -> Iterator[Expr]:
-    """Of a product, leaving out what it divides by."""
+    """Of a product, and the bases of its powers, leaving out what it divides by."""
     seen, stack = set(), [expr]
     while stack:
         if (part := stack.pop()) not in seen:
             seen.add(part)
-            stack += part.args[: {"*": 2, "/": 1, "neg": 1}.get(part.op, 0)]
+            stack += part.args[: {"*": 2, "/": 1, "^": 1, "neg": 1}.get(part.op, 0)]
             yield part
 
 
@@ -172,7 +172,7 @@ def _of_signs(rule: Rule, statements: list[Statement]) -> Iterator[str]:
     trees = [tree for s in statements if s.value for tree in s.value.walk()]
     has_upper_index = re.search(r"\^[{(][tkn] ?\+ ?1[})] *&?=", rule.text)
     for tree in trees:
-        written = tree.token.source[tree.token.offset : tree.token.offset + 6]
+        written = tree.token.source[tree.token.offset : tree.token.offset + 8]
         of_vectors = all(
             arg.token.text in vectors if arg.op == "name" else arg.token.text == "grad"
             for arg in tree.args
@@ -184,6 +184,12 @@ def _of_signs(rule: Rule, statements: list[Statement]) -> Iterator[str]:
         if tree.op == "^" and tree.args[1].token.text in ("t", "k", "n") and has_upper_index:
             power = "^".join(arg.token.text for arg in tree.args)
             yield f"{power} was read as a power. An index on a hyperparameter goes below it."
+        inner = (part.token.text for arg in tree.args for part in arg.walk())
+        if tree.op == "call" and re.match(r"(∇|\\nabla) ?_", written) and "grad" in inner:
+            yield (
+                "A gradient was taken at the point in its brackets, with no chain rule through "
+                "that point. For the chain rule, write it out with hess(x) @ v."
+            )
         is_timed = tree.op == "name" and re.fullmatch(r".+_[tkn]|.+[tk]", tree.token.text)
         rest = tree.token.source[tree.token.offset :][:80]
         if is_timed and tree.token.text in vectors and (lag := re.match(r"\w+([-−+])1\b", rest)):

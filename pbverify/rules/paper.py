@@ -116,11 +116,15 @@ def _gradient(match: re.Match[str]) -> str:
 
 
 _LAYOUT: list[Rewrite] = [
+    # Comments and labels
     (r"#.*|▷.*|(?<=\s)// *[A-Za-z]+ [A-Za-z].*", ""),
     (r"^[ \t]*+%.*|(?<!\\)% *(?:[A-Za-z]+,? [A-Za-z].*)?$", ""),
     (rf"\\(?:label|tag\*?|caption|Comment|COMMENT) *{_GROUP}", ""),
+    # Environments, line breaks and spacing
+    (r"\\left\\\{\s*(?=\\begin)|\\right\.", ""),
     (r"\\(?:begin|end)\{\w+\*?\}(?:\{[lcr0-9]+\}|\[\w+\])?|\\\\(?:\[\w+\])?", "\n"),
     (r"\\[ \t]*\n|\\[,;:! ]|[&~\t]|\\[\[\]()]|\$", " "),
+    # Commands become characters; \frac12 first gets its braces
     (r"\\([{}%])", r"\1"),
     (r"\\\||\|\|", "‖"),
     (r"[−–‐‑]", "-"),
@@ -134,16 +138,19 @@ _LAYOUT: list[Rewrite] = [
     (r"\s+", lambda match: "\n" if "\n" in match[0] else " "),
 ]
 _PSEUDOCODE: list[Rewrite] = [
+    # The lines around the step, and line numbers
     (r"\\text(?:bf)?\{ *((?i:while|for|end|return|repeat|until|input|require)\b[^{}]*)\}", r"\1 "),
     (rf"(?i){_START}(?:require|ensure|input|output|return|algorithm){_NOT_ASSIGNED}.*", ""),
     (rf"(?i){_START}(?:end *(?:while|for)?|until){_NOT_ASSIGNED}.*", END_OF_LOOP),
     (rf"(?i){_START}(?:while|for|repeat){_NOT_ASSIGNED}.*", _loop),
     (r"(?i)^ *(?:[0-9]+: *)?(?:initiali[sz]e:? (?=\w))?", ""),
+    # A remark in brackets at the end of a line, and a closing 'k = 0, 1, ...'
     (r"(?<=[^\s(,*/+=←-]) +\(([A-Z][a-z]{2,}) [a-z0-9][-\w .,']*\) *$", _remark),
     (
         r"(?:\\text\{ *for *\}|\bfor)? *\b([tkn]) *= *([01]) *,[\d, ]*(?:\\l?dots|…|\.\.\.).*",
         r"; \1 = \2",
     ),
+    # 'where' or \quad between equations, punctuation, and a line that continues a sum
     (r"\\text\{ *(?:where|with|and) *\}|\b(?:where|with) +(?=[^\s(]+ *=(?!=))", ";"),
     (r"\\q?quad(?=[^=\n+*/-]*(?:\{[^{}\n]*\}[^=\n+*/-]*)?=(?!=))", ";"),
     (r"\\q?quad", " "),
@@ -151,13 +158,16 @@ _PSEUDOCODE: list[Rewrite] = [
     (r"\n\s*(?=[-+])", " "),
 ]
 _NAMES: list[Rewrite] = [
+    # x_\text{max}, xₜ₊₁ and βᵗ
     (rf"_(\\(?:{_FONTS})\{{\w+\}})", r"_{\1}"),
     (r"[₀-₉]*+[ₜₖₙ][₊₋₀-₉]*+", lambda m: f"_{{{unicodedata.normalize('NFKC', m[0])}}}"),
     (r"−", "-"),
     (r"[ᵗᵏⁿ]", lambda m: f"^{unicodedata.normalize('NFKC', m[0])} "),
+    # A Greek letter, or a letter with its time, is a whole name: ηλx, η_tg_t
     (rf"(?<=[^\W_Δ])(?={_GREEK})", " "),
     (rf"(?<!Δ)(?<!_)((?!Δ){_GREEK}(?:_[0-9]|[0-9₀-₉]*+))(?=[A-Za-z])", r"\1 "),
     (rf"({_GREEK}_[tkn])(?=[A-Za-z](?![a-z]))|(_[tkn])(?=[A-Za-z]_)", r"\1\2 "),
+    # \hat{m} is m_hat, \mathbf{x} is x, Δ x is Δx, and E[g^2] is Eg2
     (
         rf"\\(?P<command>{_FONTS}|{'|'.join(_ACCENTS)})(?![A-Za-z]) *"
         r"(?:\{(?P<group>(?:[^{}\\]|_\{[^{}\\]*\})+)\}|(?P<letter>[^\W_]))",
@@ -166,18 +176,22 @@ _NAMES: list[Rewrite] = [
     (r"(?<=\w) +(?=_)", ""),
     (r"Δ +(?=[^\W\d_])", "Δ"),
     (rf"\bE *\[ *(\w+) *(?:{_TWICE}) *\] *?(?=_)", r"E\g<1>2"),
+    # ‖g‖_2, β^tg_t, ξ ~ N(0, I), ∂L/∂w and f'(x)
     (rf"‖ *({_TWICE})?_ *(?:2|\{{2\}})", r"‖\1"),
     (r"(?<=\^[tkn])(?=[A-Za-z]_[{tkn])", " "),
     (rf"({_NAME}(?:{_GROUP})?) *(?:\\sim|∼) *[N𝒩] *\( *0 *, *(?:1|I|I_d) *\)", r"; noise \1"),
     (rf"{FRACTION}\{{ *∂ *(\w+) *\}}\{{ *∂ *(?!t\b)(\w+(?:{_GROUP})?) *\}}", r"∇\1(\2)"),
     (rf"∂ *(\w+) */ *∂ *(?!t\b)(\w+(?:{_GROUP})?)", r"∇\1(\2)"),
     (r"\b([fFLJCUV])'(?=\()", r"∇\1"),
+    # x^*, g^T and g^{⊙2}
     (r"(?<=\w) *(?:\^ *(?:\* ?|\{ *\* *\})|_ *(?:\* ?|\{ *\* *\}))", "_star "),
     (rf"\^ *(?:\{{ *[T{TRANSPOSED}] *\}}|T(?![a-z]{{2}})|{TRANSPOSED})|ᵀ", f" {TRANSPOSED} "),
     (r"\^\{ *(?:[*⊙∘]|\\circ)", "^{"),
+    # g^2_t is g_t^2, and x_(t+1), x[t+1] and m[0] get subscripts
     (r"(?<=\w)(\^(?:\{[^{}]*\}|[^\W_]))(_(?:\{[^{}]*\}|[^\W_](?![^\W_])))", r"\2\1"),
     (rf"(?<=\w)(?:_\(({_TIME})\)|\[({_TIME})\])", r"_{\1\2}"),
     (rf"(?<=\w)\[([0-9])\]{_IS_ASSIGNED}", r"_\1"),
+    # 'grad f(x)' and ∇_θ f_t(θ) become ∇ and the objective's name
     (r"\b(?:grad|nabla)(?:[ _]+(?=[^\W\d])|(?=[fCJL]\())(?=[\w{}+-]+ *\()|\bnabla(?=\()", "∇"),
     (
         rf"∇({_TWICE})?(?:_(?:{_GROUP}|\w(?:_[tkn])?))?({_TWICE})? *+"
@@ -227,7 +241,7 @@ def _rates(text: str) -> Iterator[Rewrite]:
         rf"{FRACTION}\{{ *[d∂] *{x}{at}? *\}}\{{ *[d∂] *t *\}}",
         rf"(?:{FRACTION}\{{ *d *\}}\{{ *d *t *\}}|∂_t) *{x}{at}?",
         rf"\bd *{x}{at}? */ *d *t",
-        rf"{x}'\(t\)",
+        rf"\b{x}'\(t\)",
     )
     left = f"(?:{'|'.join(spellings)}){_IS_ASSIGNED}"
     if names := {"".join(groups) for groups in re.findall(left, text)}:

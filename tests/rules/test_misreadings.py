@@ -50,6 +50,8 @@ GD = "h = h - eta*grad(h)"
         ("h ← h − η∇f(h)/|∇f(h)|", r"norm\(x\)"),
         ("p = p - η*∇U(q); q = q + η*∇K(p)", "potential K"),
         ("x^{k+1} = x^k - a^k*grad(x^k)", "as a power"),
+        ("θ ← θ − β∇_θ L(θ − α∇_θ L(θ))", "chain rule"),
+        ("x_{k+1} = x_k - H_k^{-1} ∇f(x_k)", "matrix H"),
         ("x_k = x_{k-1} - grad(x_{k-1})/k", r"k \+ 1"),
         ("g = grad(h); s = b*s + g^2 + eps; h = h - eta*g/(sqrt(s) + e)", None),
         ("h = h - step*clip(grad(h), -c, c)*min(1, v_max/norm(h))", None),

@@ -88,6 +88,8 @@ SPELLINGS = {
         "x_{t+1} = x_t + v_{t+1}; v_{t+1} = mu*v_t - eta*grad(x_t)",
         "v_t = mu*v_{t-1} - eta*grad(x_t); x_{t+1} = x_t + v_t",
         "v_{t+1/2} = mu*v_{t-1/2} - eta*grad(x_t); x_{t+1} = x_t + v_{t+1/2}",
+        r"""\left\{\begin{array}{l} v \gets \mu v - \eta\nabla f(x), \\
+        x \gets x + v. \end{array}\right.""",
         "v ← μv − η∇f(x), x ← x + v",
         "g = grad(x); v = μv - ηg; x = x + v",
     ],
