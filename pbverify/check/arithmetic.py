@@ -30,7 +30,7 @@ def precision(bits: int) -> Iterator[None]:
 
 def _number(value: float | Fraction) -> Any:
     top, bottom = value.as_integer_ratio()
-    return mp.mpf(top) / bottom
+    return mp.mpf(top) if bottom == 1 else mp.mpf(top) / bottom
 
 
 def array(values: Any) -> Array:
@@ -50,7 +50,7 @@ def entrywise(function: Callable[..., Any], *args: Array) -> Array:
     """Where `function` has no real value, or an argument is too large to compute with, NaN."""
 
     def guarded(*xs: Any) -> Any:
-        if not all(mp.isfinite(x) and mp.mag(x) < MAX_BITS for x in xs):
+        if not all(mp.mag(x) < MAX_BITS for x in xs):
             return mp.nan
         try:
             value = mp.convert(function(*xs))

@@ -48,7 +48,9 @@ def check_counterexample(rule: Rule, claim: Expr | str, shown: Mapping[str, str]
 
 
 def _refutes_property(point: Point, property: str) -> bool | None:
-    outcome = compare(point, sides_of(property), (), _DIGITS)
+    outcome = compare(point, sides_of(property), ())
+    if outcome is True:
+        outcome = compare(point, sides_of(property), (), _DIGITS)
     return None if outcome is None else outcome is not True
 
 

@@ -15,6 +15,8 @@ from pbverify.rules.parse import parse_formula
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
 
+_SMALL_RULE = 400  # operations times state variables
+
 
 def check_formula(
     rule: Rule,
@@ -50,7 +52,8 @@ def _of_formula(
         return values, point.log_volume().repeat(len(values)) if is_defined(values) else values
 
     sampler = Sampler(step, spellings, dict(fixed), quadratic)
-    return survey("the formula", sampler, sides, spellings)
+    is_small = len(sampler.parts) * len(step.state) < _SMALL_RULE
+    return survey("the formula", sampler, sides, spellings, (1, 2, 3, 5) if is_small else (1, 2, 3))
 
 
 def check_inverse(rule: Rule, undo: Sequence[tuple[str, Expr]]) -> Opinion:

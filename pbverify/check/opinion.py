@@ -16,7 +16,6 @@ BITS = 192
 _DIGITS = 36
 _ATTEMPTS = 16  # in each dimension
 _SEARCHES = 16  # for branches that no point has taken yet
-_SMALL_RULE = 400  # operations times state variables
 
 Sides = Callable[[Point], tuple[Array, Array]]
 
@@ -54,12 +53,13 @@ def compare(
 
     bits = BITS + 4 * (digits - _DIGITS)
     with precision(bits):
+        point = point.solved()  # a good guess for the higher precisions, too
         first = at(bits)
         if not all(map(is_defined, first)):
             return None
         if not apart(*first):
             return True
-        met = point.solved().everything(*point.step.updates, *exprs).values()
+        met = point.everything(*point.step.updates, *exprs).values()
         extent = max(abs(mp.mag(x)) for value in met for x in value.flat if x and mp.isfinite(x))
         bits = 2 * bits + 4 * extent
         if bits > MAX_BITS // 2:
@@ -77,7 +77,13 @@ def _is_close(a: Any, b: Any, tolerance: Any) -> bool:
     return a == b or abs(a - b) < tolerance * max(1, min(abs(a), abs(b)))
 
 
-def survey(what: str, sampler: Sampler, sides: Sides, exprs: Sequence[Expr]) -> Opinion:
+def survey(
+    what: str,
+    sampler: Sampler,
+    sides: Sides,
+    exprs: Sequence[Expr],
+    dimensions: Sequence[int] = (1, 2, 3),
+) -> Opinion:
     """Compare the sides in several dimensions, and on each branch that a search can reach."""
     step, agreed, taken = sampler.step, set[int](), set[tuple[Any, ...]]()
     tests = [a - b for a, b in (switch.args for switch in switches(*step.updates, *exprs))]
@@ -89,9 +95,8 @@ def survey(what: str, sampler: Sampler, sides: Sides, exprs: Sequence[Expr]) -> 
         return set(zip(*signs, strict=True))
 
     def points() -> Iterator[Point | None]:
-        is_small = len(sampler.parts) * len(step.state) < _SMALL_RULE
         spare = (4, 6, 7, 11, 12) if DIMENSION in nodes(*step.assumptions) else ()
-        for d in (1, 2, 3, *[5] * is_small, *spare):
+        for d in (*dimensions, *spare):
             is_worthwhile = len(agreed) < 2 if d in spare else d < 3 or agreed
             for attempt in range(_ATTEMPTS if is_worthwhile else 0):
                 yield (point := sampler.draw(d, boldness=attempt / _ATTEMPTS))
@@ -118,5 +123,5 @@ def survey(what: str, sampler: Sampler, sides: Sides, exprs: Sequence[Expr]) -> 
         return unchecked(what, missing)
     if len(agreed) < 2:
         return unchecked(what, "it found too few points at which both sides have a stable value")
-    dimensions = ", ".join(map(str, sorted(agreed)))
-    return Opinion("agrees", f"The checker tested {what} to {_DIGITS} digits at d = {dimensions}.")
+    listed = ", ".join(map(str, sorted(agreed)))
+    return Opinion("agrees", f"The checker tested {what} to {_DIGITS} digits at d = {listed}.")

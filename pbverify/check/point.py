@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -73,7 +73,7 @@ class Point:
 
     def everything(self, *exprs: Expr) -> dict[Expr, Array]:
         values = {DIMENSION: array(self.d), **self.leaves}
-        for part in nodes(*exprs):
+        for part in _in_order(exprs):
             if part not in values:
                 values[part] = self._value(part, [values[arg] for arg in part.args])
         return values
@@ -163,6 +163,11 @@ class Point:
                 whole = derivative(self.maps["function", function], np.concatenate(args))
                 return np.hsplit(whole, len(args))[index]
         raise NotImplementedError(f"it has no value for '{expr.value or op}'")
+
+
+@lru_cache(maxsize=256)
+def _in_order(exprs: tuple[Expr, ...]) -> list[Expr]:
+    return list(nodes(*exprs))
 
 
 def _compare(op: str, a: Any, b: Any) -> Any:
