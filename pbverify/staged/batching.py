@@ -7,11 +7,12 @@ import numpy as np
 
 from pbverify.staged.instalments import one_way
 
-_MOST_FOR_ONE_BATCH, _USUAL_BATCH = 2048, 200
+_USUAL_BATCH = 200
 
 
-def usual_batch_size(rows: int) -> int:
-    return rows if rows <= _MOST_FOR_ONE_BATCH else _USUAL_BATCH
+def usual_batch_size(rows: int, steps_are_given: bool) -> int:
+    """Small batches make tuning cheap, but given steps on few rows are meant for all of them."""
+    return rows if rows <= (2048 if steps_are_given else 512) else _USUAL_BATCH
 
 
 @dataclass(frozen=True)

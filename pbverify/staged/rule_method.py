@@ -12,6 +12,7 @@ from jax import Array
 from pbverify.numeric.evaluate import Evaluator, State
 from pbverify.numeric.step import compile_step
 from pbverify.rules.expr import Kind, nodes
+from pbverify.rules.parse import parse_rule
 from pbverify.rules.rule import Rule
 from pbverify.staged.jax_loop import Hyper, Method, Turn
 
@@ -21,8 +22,17 @@ _MOST_TRIED = 4  # auxiliary vectors, of which every subset is tried as copies o
 _TOLERANCE, _MOST_SOLVER_STEPS = 1e-4, 4096  # an inexact flow is only another training
 
 
-@lru_cache(maxsize=32)  # the same method again, so that what was compiled for it is reused
 def from_rule(rule: Rule) -> Method:
+    """The same text gives the same method, so that what was compiled for it is used again."""
+    return _method(rule) if rule.origin else _from_text(rule.text)
+
+
+@lru_cache(maxsize=32)
+def _from_text(text: str) -> Method:
+    return _method(parse_rule(text))
+
+
+def _method(rule: Rule) -> Method:
     h = rule.weights
     assert h is not None
 

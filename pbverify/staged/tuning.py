@@ -7,7 +7,7 @@ the real score. A second one goes on from there with rehearsals.
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import lru_cache, partial
 from math import inf, log1p
 from typing import Any, NamedTuple
 
@@ -21,15 +21,14 @@ from pbverify.staged.run import Start, staged_run
 from pbverify.staged.stages import Stages
 from pbverify.staged.survey import Survey, no_survey, survey
 from pbverify.staged.training import Failure, Loop, Moment, train
-from pbverify.staged.widths import HIDDEN, OUTPUT, VECTOR, groups
+from pbverify.staged.widths import HIDDEN, VECTOR, groups
 
 # The two terms together, over the squared distance moved in widths. It was 1.0 to 1.6 in runs on
 # digits and Fashion-MNIST.
 _NATS_PER_SQUARE = 1.2
-_CHEAP_RUN = 1e9  # weights x rows of a batch x steps
-_CHEAP_TRIALS, _COSTLY_TRIALS = (30, 10), (18, 7)  # plain, and with rehearsals
-_MOST_DOUBLINGS, _MOST_DOUBLINGS_IF_COSTLY = 4, 2  # of the number of steps
-_PRICE_OF_DOUBLING = 0.003  # the gain in the bound that is worth twice the time
+_CHEAP_TRIALS, _COSTLY_TRIALS = (16, 14), (14, 7)  # plain, and with rehearsals
+_MOST_DOUBLINGS, _MOST_DOUBLINGS_IF_COSTLY = 5, 2  # of the number of steps
+_PRICE_OF_DOUBLING = 0.005  # the gain in the bound that is worth twice the time
 _SCAN = 12  # step sizes tried in each direction, each four times the last
 
 
@@ -53,7 +52,8 @@ class Search:
     step_size: str | None  # its name, if it is to be found
     steps: int  # as given, or the usual number
     free_steps: bool
-    batch_size: int
+    is_cheap: bool  # so that the search can be thorough
+    pace_takes_time: bool  # as for a flow, whose solver makes more steps in a longer interval
     stages: Stages
     fixed: frozenset[str]  # the fields of the stages that were given
     grids: Mapping[str, Sequence[float]]  # by group of tensors; empty if the widths were given
@@ -73,7 +73,7 @@ class Search:
             return point, inf
         if self.step_size:
             point = point._replace(pace=self._first_pace(point))
-        plain, rehearsed = _CHEAP_TRIALS if self._is_cheap else _COSTLY_TRIALS
+        plain, rehearsed = _CHEAP_TRIALS if self.is_cheap else _COSTLY_TRIALS
         point = self._descend(point, self._plain_score, [*self._moves(2), *self._moves(1)], plain)
         small = list(self._moves(1))
         moves = [*small[:2], *self._stage_moves(), *small[2:]]
@@ -124,10 +124,6 @@ class Search:
             return self._sloped(end.weights, (reached - drawn) / 2 + end.volume)
 
         return self._remembered(("rehearsed", tuple(hyper.items()), steps, point), score)
-
-    @property
-    def _is_cheap(self) -> bool:
-        return self.model.size * self.batch_size * self.steps <= _CHEAP_RUN
 
     def _sloped(self, weights: np.ndarray, nats: float) -> float:
         nats = max(nats, 0.0)
@@ -197,10 +193,13 @@ class Search:
     def _first_pace(self, point: Point) -> int:
         """The best of some short runs, from one that hardly moves to one that goes too far."""
         short = point._replace(length=-3)
+        run = lru_cache(1)(lambda pace: self._plain_run(short._replace(pace=pace)))
 
         def nats(pace: int) -> float:
-            at = short._replace(pace=pace)
-            return self._remembered(("nats", at), lambda: self._plain_run(at)[1])
+            return self._remembered(("nats", pace), lambda: run(pace)[1])
+
+        def score(pace: int) -> float:
+            return self._sloped(*run(pace))
 
         pace = -8
         for _ in range(_SCAN):
@@ -209,7 +208,7 @@ class Search:
             pace -= 4
         scores = {}
         for _ in range(2 * _SCAN):
-            scores[pace] = self._plain_score(short._replace(pace=pace))
+            scores[pace] = self._remembered(("short", pace), partial(score, pace))
             if scores[pace] > min(scores.values()) + 0.02 and nats(pace) > self.rows / 100:
                 break
             pace += 4
@@ -233,9 +232,8 @@ class Search:
         elif self.free_steps and size > 1:
             yield lambda point, way: point._replace(length=point.length + way)
         matrices = [group for group in self.grids if group != VECTOR] or list(self.grids)
-        if HIDDEN in self.grids:
-            yield from (widen([HIDDEN], 0), widen([OUTPUT], 0))
-        if self.grids:
+        yield from (widen([group], 0) for group in matrices)
+        if len(matrices) > 1 or (matrices and paced):
             yield widen(matrices, paced)
         if self.step_size and self.free_steps and size > 1:
             yield lambda p, way: p._replace(length=p.length + way, pace=p.pace - way)
@@ -249,7 +247,9 @@ class Search:
             yield lambda point, way: point._replace(fewer=point.fewer + way)
 
     def _allows(self, point: Point) -> bool:
-        longest = _MOST_DOUBLINGS if self._is_cheap else _MOST_DOUBLINGS_IF_COSTLY
+        longest = (
+            _MOST_DOUBLINGS if self.is_cheap and not self.step_size else _MOST_DOUBLINGS_IF_COSTLY
+        )
         places = zip(point.widths, self.grids.values(), strict=True)
         in_grids = all(0 <= index < len(grid) for index, grid in places)
         return in_grids and -5 <= point.length <= longest and min(point.early, point.fewer) >= 0
@@ -260,7 +260,7 @@ class Search:
         """Follow each move for as long as it helps, until none does or the trials are spent."""
 
         def cost(at: Point) -> float:
-            return score(at) + _PRICE_OF_DOUBLING * at.length
+            return score(at) + _PRICE_OF_DOUBLING * (at.length + self.pace_takes_time * at.pace / 2)
 
         most, before = len(self._scores) + trials, None
         while point != before:

@@ -42,7 +42,10 @@ from pbverify.staged.tuning import Point, Search
 
 _WEIGHTS = "h"
 _FLOW_STEPS = 128  # the places at which a flow can be kicked
-_USUAL_STEPS, _USUAL_STEPS_IN_BATCHES = 200, 1000
+_USUAL_STEPS, _USUAL_IMPLICIT_STEPS = 256, 16
+_FEW_ROWS, _USUAL_STEPS_ON_MANY_ROWS = 5000, 1000
+_CHEAP_RUN = 2e8  # weights x rows of a batch x steps
+_DRAWS = 4  # a small model's bound varies so much that the best of a few is worth its charge
 
 
 @dataclass(frozen=True)
@@ -62,8 +65,8 @@ class Staged(Dynamics[Course]):
         check_pairing(self.optimiser, model)
         _check_settings(task, self.own_loop)
         if not (task.settings.batch_size or self.rule.flow or self.own_loop):
-            settings = replace(task.settings, batch_size=usual_batch_size(task.rows))
-            task = replace(task, settings=settings)
+            size = usual_batch_size(task.rows, task.settings.steps is not None)
+            task = replace(task, settings=replace(task.settings, batch_size=size))
         self.task, self.clock = task, "horizon" if self.rule.flow else "steps"  # type: ignore[misc]
         self.stages, self.fixed = read_stages(task.settings.stages)
         self.stages.first_shares(model)
@@ -99,7 +102,8 @@ class Staged(Dynamics[Course]):
     def tune(self, plan: Plan) -> Tuning:
         search = self._search(plan)
         point, estimate = search.best()
-        found = Tuning(widths=point.widths, estimate=estimate)
+        several = search.is_cheap and self.task.problem.builtin and point.widths and not plan.stops
+        found = Tuning(widths=point.widths, draws=_DRAWS if several else 1, estimate=estimate)
         if self.rule.flow and not plan.stops:
             found = replace(found, stop=_FLOW_STEPS * search.hyper_at(point)[INTERVAL])
         elif not self.rule.flow:
@@ -211,8 +215,8 @@ class Staged(Dynamics[Course]):
             raise InputError("a flow's eta cannot be tuned beside its horizon. Give it a value.")
         if STEP_SIZE in task.settings.tunable and STEP_SIZE not in self.rule.hyperparameters:
             raise InputError("this optimiser's step size cannot be set, so it cannot be tuned.")
-        in_batches = min(task.batch_size, usual_batch_size(task.rows)) < task.rows
-        usual = _USUAL_STEPS_IN_BATCHES if in_batches else _USUAL_STEPS
+        usual = _USUAL_STEPS if task.rows <= _FEW_ROWS else _USUAL_STEPS_ON_MANY_ROWS
+        usual = _USUAL_IMPLICIT_STEPS if self.rule.implicit else usual
         length, steps = self._length(plan.stops[-1] if plan.stops else usual, {})
         seed = one_way("trials", task.seed)
 
@@ -235,13 +239,15 @@ class Staged(Dynamics[Course]):
         if task.journal.folder:
             any_loop = loop({STEP_SIZE: 1e-3} if free_step else {}, steps)
             saved = self._checkpoints(any_loop, start((0,) * len(grids)), "trials")
+        work = task.dimension * min(task.batch_size, 512 if self.own_loop else task.rows) * steps
         return Search(
             model=task.problem.model,
             loop=loop,
             step_size=INTERVAL if flow and not plan.stops else STEP_SIZE if free_step else None,
             steps=steps,
+            pace_takes_time=flow,
             free_steps=not (plan.stops or flow),
-            batch_size=task.batch_size,
+            is_cheap=work <= _CHEAP_RUN and not (flow or self.rule.implicit),
             stages=self.stages,
             fixed=self.fixed,
             grids=dict(zip(self.groups if len(grids) > 1 else ["all"], grids, strict=False)),

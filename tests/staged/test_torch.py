@@ -1,0 +1,112 @@
+import numpy as np
+import pytest
+
+import pbverify as pb
+from pbverify.loading import resolve
+from pbverify.models.native import native_model
+from pbverify.staged.batching import Batching
+from pbverify.staged.trainers import make_trainer
+from pbverify.staged.training import Moment, train
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+
+X = np.random.default_rng(0).normal(size=(200, 4)).astype(np.float32)
+Y = (X[:, 0] > 0).astype(int)
+
+
+def network(*middle):
+    torch.manual_seed(0)
+    return nn.Sequential(nn.Linear(4, 4), *middle, nn.ReLU(), nn.Linear(4, 2))
+
+
+def adam(params):
+    optimiser = torch.optim.AdamW(params, lr=0.05)
+    return optimiser, torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, 16)
+
+
+def certify(net, rule=adam, loss=None, **settings):
+    settings = {"start": "staged", "steps": 16, "sigma": 0.5, "seed": 0, "stages": 3, **settings}
+    return pb.certify(rule, pb.Model.from_torch(net, loss=loss), (X, Y), **settings)
+
+
+def test_stages_are_torchs_own_steps():
+    net = network()
+    model = native_model(pb.Model.from_torch(net))
+    loop = make_trainer(resolve(adam), model, (X, Y), Batching(200, 200, False, 0)).loop({}, 9)
+    staged = train(loop, train(loop, Moment(model.values()), 0.0, 0, 4), 0.0, 4, 9)
+    optimiser, scheduler = adam(net.parameters())
+    for _ in range(9):
+        optimiser.zero_grad()
+        nn.functional.cross_entropy(net(torch.tensor(X)), torch.tensor(Y)).backward()
+        optimiser.step()
+        scheduler.step()
+    assert staged.weights == pytest.approx(model.weights_of(net), abs=1e-6)
+
+
+def test_the_module_and_the_generator_are_left_as_they_were(tmp_path):
+    net = network(nn.Dropout(0.2))
+    before, random = [p.clone() for p in net.parameters()], torch.get_rng_state()
+    cert = certify(net, batch_size=64, shuffle="epoch", out=tmp_path)
+    assert torch.equal(random, torch.get_rng_state()) and net.training
+    assert all(map(torch.equal, before, net.parameters()))
+    assert pb.recheck(tmp_path, model=pb.Model.from_torch(net), rule=adam).reproduced
+    net.load_state_dict({name: torch.tensor(array) for name, array in cert.params.items()})
+    errors = net.eval()(torch.tensor(X)).argmax(1).numpy() != Y
+    assert errors.mean() == cert.empirical_risk < cert.bound < 0.5
+
+
+def test_frozen_tensors_are_left_out_and_tied_ones_count_once():
+    net = network(nn.Linear(4, 4), nn.BatchNorm1d(4).eval().requires_grad_(False))
+    net[1].weight = net[0].weight
+    net[0].bias.requires_grad_(False)
+    assert native_model(pb.Model.from_torch(net)).size == 16 + 4 + 10
+    cert = certify(net, centre="params", sigma=0.1)
+    assert set(cert.params) == set(dict(net.named_parameters()))
+    assert np.array_equal(cert.params["0.bias"], net[0].bias.numpy())
+    assert cert.initial_params["0.weight"] == pytest.approx(net[0].weight.detach().numpy(), abs=0.4)
+
+
+class Centred(nn.Module):
+    def forward(self, x):
+        return x - x.mean(0)
+
+
+class Remembering(nn.Module):
+    """Learns only where gradients are taken, so that no inspection beforehand can see it."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(4))
+
+    def forward(self, x):
+        if torch.is_grad_enabled():
+            self.mean += x.detach().mean(0)
+        return x - self.mean
+
+
+@pytest.mark.parametrize(
+    ("layer", "message"),
+    [
+        (nn.BatchNorm1d(4), r"changes 1.running_mean.*\.eval\(\)"),
+        (nn.BatchNorm1d(4, track_running_stats=False), "each batch's statistics"),
+        (Centred(), "changes with the other rows"),
+        (Remembering(), "changes 1.mean"),
+    ],
+)
+def test_what_is_learned_outside_the_weights_is_refused(layer, message):
+    with pytest.raises(pb.InputError, match=message):
+        certify(network(layer))
+
+
+def test_bad_input_is_named():
+    net = network()
+    kept = torch.optim.SGD(net.parameters(), lr=0.1)
+    with pytest.raises(pb.InputError, match="Build a fresh one"):
+        certify(net, lambda params: kept)
+    with pytest.raises(pb.InputError, match="one value for each row"):
+        certify(net, loss=lambda outputs, y: outputs.sigmoid().mean())
+    with pytest.raises(pb.InputError, match="go together"):
+        certify(net, "gd")
+    with pytest.raises(pb.InputError, match="staged"):
+        certify(net, "gd", start="random", stages=None)
