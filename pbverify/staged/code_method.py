@@ -1,6 +1,5 @@
 """Optimiser code, run as it is on the model's own tree of weights. Nothing is translated."""
 
-from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -28,12 +27,14 @@ def from_step_function(code: Code) -> Method:
     return Method(rest, step, flat=True, may_vary=STEP_SIZE.__eq__)
 
 
-def from_optax(build: Callable[[Hyper], Any]) -> Method:
+def from_optax(code: Code) -> Method:
     """The state is the transformation's own, and lookahead's slow weights or None."""
+    build = code.build
+    assert build is not None
 
     def rest(weights: Any, hyper: Hyper) -> Any:
-        state = build(hyper).init(weights)
-        return state, weights if _find(state, optax.LookaheadState) else None
+        state = code.start(weights, hyper)
+        return state["v"], state.get("slow")
 
     def step(weights: Any, both: Any, turn: Turn) -> tuple[Any, Any]:
         state, slow = both

@@ -43,5 +43,5 @@ def make_trainer(optimiser: Any, model: Any, rows: Batch, batching: Batching) ->
         return TorchTrainer(optimiser.build, model, rows, batching)
     from pbverify.staged.code_method import from_optax, from_step_function
 
-    method = from_optax(optimiser.build) if optimiser.build else from_step_function(optimiser)
+    method = from_optax(optimiser) if optimiser.build else from_step_function(optimiser)
     return JaxTrainer(method, model, rows, batching)

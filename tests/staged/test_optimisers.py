@@ -32,6 +32,10 @@ def loss(params, x, y):
 MODEL = native_model(pb.Model(PARAMS, objective, loss))
 
 
+def flat(params):
+    return np.asarray(MODEL.flatten(params))
+
+
 def loop_of(rule, hyper=None, model=MODEL, steps=6, size=12, every_epoch=False):
     batching = Batching(12, size, every_epoch, seed=0)
     return make_trainer(resolve(rule), model, (X, Y), batching).loop(hyper or {}, steps)
@@ -65,22 +69,22 @@ def test_a_masked_chain_with_a_schedule_that_wants_the_value():
     decay = optax.add_decayed_weights(0.5, mask={"b": False, "w": True})
     schedule = optax.scale_by_schedule(optax.cosine_decay_schedule(1.0, 6))
     optimiser = optax.chain(decay, optax.polyak_sgd(0.1), schedule)
-    expected = MODEL.flatten(by_optax(optimiser)[0])
+    expected = flat(by_optax(optimiser)[0])
     assert in_two_stages(loop_of(optimiser)) == pytest.approx(expected, abs=1e-5)
 
 
 def test_schedule_free_ends_at_its_evaluation_weights():
     optimiser = optax.contrib.schedule_free_sgd(0.05)
     params, state = by_optax(optimiser)
-    expected = MODEL.flatten(optax.contrib.schedule_free_eval_params(state, params))
-    assert np.abs(expected - MODEL.flatten(params)).max() > 1e-3
+    expected = flat(optax.contrib.schedule_free_eval_params(state, params))
+    assert np.abs(expected - flat(params)).max() > 1e-3
     assert in_two_stages(loop_of(optimiser)) == pytest.approx(expected, abs=1e-5)
 
 
 def test_lookahead_ends_at_its_slow_weights():
     optimiser = optax.lookahead(optax.sgd(0.05), 5, 0.5)
     params, _ = by_optax(optimiser, optax.LookaheadParams.init_synced, lambda both: both.fast)
-    assert in_two_stages(loop_of(optimiser)) == pytest.approx(MODEL.flatten(params.slow), abs=1e-5)
+    assert in_two_stages(loop_of(optimiser)) == pytest.approx(flat(params.slow), abs=1e-5)
 
 
 def test_dpsgd_clips_the_gradient_of_each_row():
@@ -129,7 +133,7 @@ def test_a_rule_with_no_settings_is_tuned_charged_and_rechecked(tmp_path):
     data = x, (x[:, 0] + x[:, 1] > 0).astype(int)
     cert = pb.certify("sign_sgd", "mlp:4", data, start="staged", seed=0, out=tmp_path)
     assert cert.empirical_risk < cert.bound < 0.25
-    assert cert.settings["candidates"] == 44**2  # a grid for each layer
+    assert cert.settings["candidates"] == 4 * 44**2  # four draws, and a grid for each layer
     assert pb.recheck(tmp_path).reproduced
 
 

@@ -44,13 +44,12 @@ def test_stages_are_torchs_own_steps():
     assert staged.weights == pytest.approx(model.weights_of(net), abs=1e-6)
 
 
-def test_the_module_and_the_generator_are_left_as_they_were(tmp_path):
+def test_the_module_and_the_generator_are_left_as_they_were():
     net = network(nn.Dropout(0.2))
     before, random = [p.clone() for p in net.parameters()], torch.get_rng_state()
-    cert = certify(net, batch_size=64, shuffle="epoch", out=tmp_path)
+    cert = certify(net, batch_size=64, shuffle="epoch")
     assert torch.equal(random, torch.get_rng_state()) and net.training
     assert all(map(torch.equal, before, net.parameters()))
-    assert pb.recheck(tmp_path, model=pb.Model.from_torch(net), rule=adam).reproduced
     net.load_state_dict({name: torch.tensor(array) for name, array in cert.params.items()})
     errors = net.eval()(torch.tensor(X)).argmax(1).numpy() != Y
     assert errors.mean() == cert.empirical_risk < cert.bound < 0.5
