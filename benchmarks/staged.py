@@ -150,7 +150,7 @@ def rules(_):
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (bounds, tuned, time, memory, rules)}
-    images, labels = pb.load_data(sys.argv[1])
+    images, labels = pb.load_data(sys.argv[1])[0]
     for chosen in sys.argv[2:] or parts:
         print(f"== {chosen}", flush=True)
         parts[chosen]((images.reshape(len(images), -1), labels))

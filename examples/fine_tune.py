@@ -94,5 +94,5 @@ def certify(block, data, steps=STEPS, rate=RATE, widths=(BLOCK_WIDTH, HEAD_WIDTH
 
 
 if __name__ == "__main__":
-    (frozen, block), (X, y) = pretrained(), pb.load_data(sys.argv[1])
+    (frozen, block), (X, y) = pretrained(), pb.load_data(sys.argv[1])[0]
     print(certify(block, (features(frozen, X), y)))
