@@ -75,7 +75,7 @@ class Derivation:
     @property
     def assumptions(self) -> list[str]:
         """What the formula takes for granted."""
-        return self._found.with_caveats(self._found.analysis.assumptions)
+        return self._found.assumptions
 
     @property
     def properties(self) -> list[str]:

@@ -111,8 +111,12 @@ class Findings:
         found = decide(self.analysis, property)
         if self.mistraced:
             return Decision("unknown", self.mistraced)
-        if self.is_particular and found.verdict == "refuted":
-            return Decision("unknown", _NOT_THIS_CASE, found.assumptions)
+        origin = self.rule.origin
+        if origin and origin.is_particular and found.counterexample:
+            is_this_case = (
+                found.counterexample["d"] == str(origin.dimension) and not origin.bindings
+            )
+            return found if is_this_case else Decision("unknown", _NOT_THIS_CASE, found.assumptions)
         return found
 
     def _check(self, formula: Expr) -> Opinion:
@@ -129,6 +133,11 @@ class Findings:
     @property
     def warnings(self) -> list[str]:
         return [*self.rule.warnings, *self.said("unchecked")]
+
+    @property
+    def assumptions(self) -> list[str]:
+        """Of the derived formula."""
+        return self.with_caveats(() if self.mistraced else self.analysis.assumptions)
 
     def with_caveats(self, assumptions: tuple[str, ...]) -> list[str]:
         """`assumptions`, and whatever limits a verdict on traced code."""

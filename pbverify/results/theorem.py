@@ -65,7 +65,7 @@ def theorem_document(found: Findings) -> str:
     typeset, injectivity = Typesetter(found.rule), found.injectivity
     parts = [_PREAMBLE, r"\begin{theorem}", _setting(typeset), _aligned(typeset.statements())]
     own = stated(found.rule, found.analysis.quadratic)  # which _hypotheses sets as mathematics
-    further = [a for a in found.with_caveats(found.analysis.assumptions) if a not in own]
+    further = [a for a in found.assumptions if a not in own]
     items = [_objective(found), *_constants(typeset), *_hypotheses(typeset, injectivity)]
     items += [f"Further: {escape(sentence.rstrip('.'))}." for sentence in further]
     listed = "\n".join(rf"\item {item}" for item in items)

@@ -159,7 +159,7 @@ def _read(claim: Any, rule: Rule) -> tuple[str, Expr]:
             if "pi" in rule.names and any(str(x) == "pi" and x.is_number for x in claim.atoms()):
                 raise InputError("pi is a name in this rule, so it cannot be the constant too.")
             claim = notation_of(claim, _only_hessian(rule))
-        text = str(claim) if type(claim) is int else claim
+        text = str(claim) if type(claim) in (int, float) else claim
         return text, parse_formula(text, rule)
     except InputError as error:
         raise InputError(f"in the claim, {error}") from None

@@ -21,7 +21,8 @@ def concrete(rule: Rule, given: Mapping[str, object]) -> Rule:
         if isinstance(value, str):
             is_whole = name in rule.functions or name not in given
             lines.append(f"define {value if is_whole else f'{name} = {value}'}")
-            if [s.target.text for s in parse_statements(lines[-1])] != [name]:
+            statements = parse_statements(lines[-1], paper=bool(rule.plain))
+            if [statement.target.text for statement in statements] != [name]:
                 raise InputError(f"the text given for {name} must define it and nothing else.")
     if not lines:
         return rule

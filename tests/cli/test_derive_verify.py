@@ -29,6 +29,7 @@ HEAVY_BALL = "v = mu*v - eta*grad(h); h = h + v"
         (["derive", "nesterov", "--objective", "quadratic"], 0, "logdet(I - eta*hess(h))"),
         (["verify", "leapfrog", "--property", "symplectic"], 0, "proved"),
         (["verify", "heavy_ball", "--property", "reversible"], 1, "refuted"),
+        (["verify", "heavy_ball", "--claim", "6*log(mu)", "--params", "w=2x3"], 0, "d = 6"),
     ],
 )
 def test_exit_status_and_output(words, status, shown, capsys):

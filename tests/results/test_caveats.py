@@ -47,8 +47,8 @@ def test_what_limits_traced_code_reaches_every_output():
 
 def test_lamb_is_derived_for_one_flat_array():
     result = pb.derive("optax:lamb")
-    assert any("flat" in assumption for assumption in result.assumptions)
-    assert all("flat" in text for text in outputs(result))
+    assert any("array" in assumption for assumption in result.assumptions)
+    assert all("array" in text for text in outputs(result))
     assert result.warnings == []
 
 
@@ -62,6 +62,11 @@ def test_code_with_another_path_gets_no_verdict():
     assert all(
         "another path" in text for result in (derived, *verified) for text in outputs(result)
     )
+
+
+def test_a_property_is_refuted_only_at_the_size_that_params_gives():
+    verdicts = [pb.verify("heavy_ball", property="symplectic", params=f"w={d}") for d in (1, 7)]
+    assert [result.verdict for result in verdicts] == ["refuted", "unknown"]
 
 
 @pytest.mark.parametrize("claim", ["d*log(mu) <= d*(mu - 1)", "0 == 0", "(mu < 1) or not mu"])
