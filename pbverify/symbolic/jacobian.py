@@ -1,5 +1,6 @@
 """A rule's Jacobian as a linear system, and its log-determinant as a value in the algebra."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from pbverify.symbolic.differentials import differentiate
 from pbverify.symbolic.elimination import Reduction, Singular
 from pbverify.symbolic.linear import Equation, System, combine
 from pbverify.symbolic.operators import trace
+from pbverify.symbolic.stages import has_dependent_output
 from pbverify.symbolic.translation import Translation
 
 
@@ -64,7 +66,12 @@ class Jacobian:
             except Singular:
                 return Undefined("the implicit equation does not determine the next state")
             return [self.translation.reduce(self.systems[0]), *divisors]
+        except Singular as singular:
+            return singular
         except Stalled as stall:
+            with suppress(Stalled):
+                if has_dependent_output(self.translation.rule):
+                    return Singular("one of the outputs follows from the others")
             return stall
 
     @cached_property

@@ -33,7 +33,7 @@ from pbverify.rules.expr import (
     substitute,
     with_args,
 )
-from pbverify.symbolic.continuity import is_continuous
+from pbverify.symbolic.continuity import is_continuous, is_defined
 from pbverify.symbolic.differentials import differentiate
 from pbverify.symbolic.gains import Limit, Uniqueness, is_never_below_one, new_bound, supremum
 from pbverify.symbolic.linear import System
@@ -49,10 +49,20 @@ Constants = tuple[Ratio, ...]  # one for each unknown
 
 def near_linear(translation: Translation, stage: Stage) -> Uniqueness:
     """Raises `Stalled` if the stage is not shown to be a linear map plus a small part."""
-    algebra, size = translation.algebra, len(stage.unknowns)
+    try:
+        return _near_linear(Lipschitz(translation, stage.unknowns), stage)
+    except _TooLarge:  # a factor such as tanh(x) is bounded, but must be kept smaller still
+        return _near_linear(Lipschitz(translation, stage.unknowns, limit_all=True), stage)
+
+
+class _TooLarge(Stalled):
+    pass
+
+
+def _near_linear(lipschitz: "Lipschitz", stage: Stage) -> Uniqueness:
+    algebra, size = lipschitz.algebra, len(stage.unknowns)
     if size > _MAX_COUPLED or size != len(stage.updates):
         raise Stalled("too many variables stay coupled")
-    lipschitz = Lipschitz(translation, stage.unknowns)
     terms = [lipschitz.terms(lipschitz.off_ties(update)) for update in stage.updates]
     linear = [[row.pop(x, Ratio.of(0)) for x in stage.unknowns] for row in terms]
     if not (pivot := simplify(algebra, determinant(linear))):
@@ -69,12 +79,16 @@ def near_linear(translation: Translation, stage: Stage) -> Uniqueness:
     cycles = (c for n in places for c in permutations(places, n + 1) if c[0] == min(c))
     gain = total(product(gains[c[n - 1]][j] for n, j in enumerate(c)) for c in cycles)
     if is_never_below_one(algebra, gain := simplify(algebra, gain)):
-        raise Stalled("the step is not shown to be monotone or near the identity")
+        raise _TooLarge("the step is not shown to be monotone or near the identity")
     return Uniqueness((gain,), (pivot,), tuple(lipschitz.limits))
 
 
 class Lipschitz:
-    def __init__(self, translation: Translation, unknowns: Sequence[Expr]) -> None:
+    def __init__(
+        self, translation: Translation, unknowns: Sequence[Expr], limit_all: bool = False
+    ) -> None:
+        """With `limit_all`, the states are limited even where a bound holds without that."""
+        self.limit_all = limit_all
         self.translation, self.algebra, self.unknowns = translation, translation.algebra, unknowns
         self.limits: list[Limit] = []  # what the constants take for granted
         self.has_pole = False  # whether a limit keeps the states away from a point
@@ -205,25 +219,18 @@ class Lipschitz:
         algebra, translation = self.algebra, self.translation
         if inner.kind is not expr.kind:
             raise Stalled("it is not element-wise")
-        x = inner if inner in self.unknowns else self._stand_in(inner, inner.kind)
+        x = inner if inner in self.unknowns else _stand_in(translation, inner.kind, inner)
         outer = substitute(expr, {inner: x})
-        mixing = {p for p in nodes(outer) if p.op in _MIXING and x in nodes(p)}
-        if mixing:
-            # The constant of a(norm(x))*x is that of the same map in one dimension.
-            if mixing != {dot(x, x)} or algebra.is_vector(translation(outer / x)):
-                raise Stalled("it is not radial")
-            r = self._stand_in(None, Kind.SCALAR)
-            outer, x = substitute(outer, {dot(x, x): r * r, x: r}), r
+        if any(part.op in _MIXING and x in nodes(part) for part in nodes(outer)):
+            outer, x = along_a_ray(translation, outer, x)  # which has the same constant
         value, index, system = translation(outer), translation(x).variables[0], System(algebra)
         if not is_continuous(value, Case(algebra, algebra.signs, moving=frozenset([index]))):
             raise Stalled("it may jump")
         (form,) = differentiate(system, [value], {index: system.unknown("x")})
-        return supremum(algebra, simplify(algebra, form.get(0, Ratio.of(0))))
-
-    def _stand_in(self, part: Expr | None, kind: Kind) -> Expr:
-        x = name(f"part {len(self.algebra.atoms)}", kind)
-        declare(self.translation, x, part)
-        return x
+        slope = simplify(algebra, form.get(0, Ratio.of(0)))
+        if translation.rule.flow and is_defined(algebra, slope, frozenset([index]), algebra.signs):
+            return self._bound("the slope of {} is at most {}", expr)  # as it is near each state
+        return supremum(algebra, slope)
 
     def _largest(self, expr: Expr) -> Ratio:
         """A bound on every entry's magnitude: at all states, or else as a limit on them."""
@@ -233,7 +240,7 @@ class Lipschitz:
         rest = _product([factor for factor in factors if factor not in fixed])
         vector = _normed(rest)
         with suppress(Stalled):
-            if rest.size <= _MAX_TRANSLATED:
+            if rest is ONE or (rest.size <= _MAX_TRANSLATED and not self.limit_all):
                 largest = supremum(self.algebra, self.translation(vector or rest))
                 return scale * largest * (self._root_of_d if vector else 1)
         size = rest if vector else node("abs", rest)
@@ -244,6 +251,21 @@ class Lipschitz:
             label, self._bounds[words, subject] = new_bound(self.algebra)
             self.limits.append(Limit(words, (subject, label)))
         return self._bounds[words, subject]
+
+
+def along_a_ray(translation: Translation, expr: Expr, x: Expr) -> tuple[Expr, Expr]:
+    """For a map a(norm(x))*x of vectors, the same map of a number, and that number."""
+    mixing = {part for part in nodes(expr) if part.op in _MIXING and x in nodes(part)}
+    if mixing != {dot(x, x)} or translation.algebra.is_vector(translation(expr / x)):
+        raise Stalled("it is not radial")
+    r = _stand_in(translation, Kind.SCALAR)
+    return substitute(expr, {dot(x, x): r * r, x: r}), r
+
+
+def _stand_in(translation: Translation, kind: Kind, meaning: Expr | None = None) -> Expr:
+    x = name(f"part {len(translation.algebra.atoms)}", kind)
+    declare(translation, x, meaning)
+    return x
 
 
 def declare(translation: Translation, x: Expr, meaning: Expr | None) -> None:

@@ -76,6 +76,12 @@ def split(rule: Rule) -> tuple[list[Stage], dict[Expr, Expr]]:
     return [*first, *reversed(last)], meanings
 
 
+def has_dependent_output(rule: Rule) -> bool:
+    """Whether an output is evidently a function of the others, which makes det J zero."""
+    stages = [] if rule.implicit else split(rule)[0]
+    return any({*nodes(update)}.isdisjoint(s.unknowns) for s in stages for update in s.updates)
+
+
 def _moves(
     updates: dict[Expr, Expr], unknown: list[Expr]
 ) -> Iterator[tuple[int, Expr, Expr, bool]]:

@@ -20,10 +20,11 @@ from pbverify.rules.expr import (
     substitute,
 )
 from pbverify.rules.printing import show
+from pbverify.symbolic.contraction import uniqueness
 from pbverify.symbolic.display import Display
-from pbverify.symbolic.gains import Limit, Uniqueness, varying
+from pbverify.symbolic.gains import Limit, Uniqueness, is_never_below_one, varying
 from pbverify.symbolic.inversion import Position, Solved, invert, may_divide_by, search
-from pbverify.symbolic.lipschitz import declare, near_linear
+from pbverify.symbolic.lipschitz import along_a_ray, declare, near_linear
 from pbverify.symbolic.stages import Stage, solved
 from pbverify.symbolic.translation import Translation
 
@@ -81,20 +82,29 @@ def _undo(translation: Translation, stage: Stage, is_part: bool) -> list[Move]:
             sum(len(unsigned_factors(algebra, pivot)) for n in needs for pivot in n.pivots),
         ]
 
+    pairs = list(zip(stage.images, stage.updates, strict=True))
+    equations = " and ".join(f"{_brief(update)} = {show(image)}" for image, update in pairs)
+    text = f"{', '.join(map(show, stage.unknowns))}: the only solution of {equations}"
     with suppress(Stalled), time_limit(share=0.3):
-        if is_part:  # the algebra has already failed on the whole
-            pairs = zip(stage.images, stage.updates, strict=True)
-            equations = tuple(translation(image - update) for image, update in pairs)
+        # A radial map is one-to-one if it is so on a line through 0.
+        if len(pairs) == 1:
+            outer, r = along_a_ray(translation, stage.updates[0], stage.unknowns[0])
+            needs = uniqueness(algebra, [translation(outer)], list(translation(r).variables))
+            is_possible = not any(is_never_below_one(algebra, gain) for gain in needs.gains)
+            if (
+                is_possible
+                and not needs.capped
+                and all(may_divide_by(algebra, x) for x in needs.pivots)
+            ):
+                return [Move(text, needs)]
+    with suppress(Stalled), time_limit(share=0.3):
+        if is_part:  # otherwise the algebra has already had its try
+            gaps = tuple(translation(image - update) for image, update in pairs)
             unknowns = frozenset(translation(x).variables[0] for x in stage.unknowns)
-            position = search(algebra, Position(equations, unknowns))
-            options.append(_moves(translation, position))
+            options.append(_moves(translation, search(algebra, Position(gaps, unknowns))))
     if not options or any(cost(options[0])[::2]):
         try:
-            pairs = zip(stage.images, stage.updates, strict=True)
-            texts = [f"{_brief(update)} = {show(image)}" for image, update in pairs]
-            names = ", ".join(map(show, stage.unknowns))
-            needs = near_linear(translation, stage)
-            options.append([Move(f"{names}: the only solution of {' and '.join(texts)}", needs)])
+            options.append([Move(text, near_linear(translation, stage))])
         except Stalled:
             if not options:
                 raise
