@@ -161,27 +161,47 @@ class Lipschitz:
 
     def _through(self, expr: Expr) -> list[tuple[Ratio, Expr]]:
         """Parts of `expr`, each with how much `expr` can magnify a change in it."""
-        args, curvature = expr.args, self.algebra.symbol(smoothness(), POSITIVE)
+        args = expr.args
         match expr.op:
             case "fill" | "sum":
                 return [(self._root_of_d, args[0])]
             case "sqrt" if (vector := _normed(expr)) is not None:
                 return [(Ratio.of(1), vector)]
             case "grad":
-                return [(curvature, args[0])]
+                return [(self._norm(node("hess", args[0])), args[0])]
             case "objective" | "potential" | "potential_grad" | "function":
                 what = "the gradient of " * (expr.op == "potential_grad")
                 subject = name(f"{what}{expr.value or 'the objective'}")
                 return [(self._bound("{} is {}-Lipschitz", subject), arg) for arg in args]
-            case "@" if not self.moves(args[0]):
-                if args[0].op == "hess":
-                    return [(curvature, args[1])]
-                return [(self._bound("the norm of {} is at most {}", args[0]), args[1])]
+            case "@":
+                matrix, vector = args
+                turning = self._of_matrix(matrix)
+                length = self._largest(norm(vector)) if turning else 0
+                return [(self._norm(matrix), vector), *((length * x, at) for x, at in turning)]
         if not self._is_scaling(expr):
             for inner in bottlenecks(expr, self.unknowns)[1:]:
                 with suppress(Stalled):
                     return [(self._slope(expr, inner), inner)]
         return self._of_product(expr)
+
+    def _norm(self, matrix: Expr) -> Ratio:
+        if matrix.op == "hess":
+            return self.algebra.symbol(smoothness(), POSITIVE)
+        return self._bound("the norm of {} is at most {}", matrix)
+
+    def _of_matrix(self, matrix: Expr) -> list[tuple[Ratio, Expr]]:
+        """As `_through`, for the norm of a change in a matrix."""
+        if not self.moves(matrix):
+            return []
+        if matrix.op == "hess":
+            return [(self._bound("{} is {}-Lipschitz", name("the Hessian")), matrix.args[0])]
+        if matrix.op == "inv":
+            self.has_pole = True
+            return [(self._norm(matrix) ** 2 * x, at) for x, at in self._of_matrix(matrix.args[0])]
+        if matrix.kind is not Kind.MATRIX or list(terms := self.terms(matrix)) == [matrix]:
+            raise Stalled("a matrix in the step is not shown to be Lipschitz")
+        scaled = ((self.algebra.abs(weight), part) for part, weight in terms.items())
+        return [(weight * x, at) for weight, part in scaled for x, at in self._of_matrix(part)]
 
     def _is_scaling(self, expr: Expr) -> bool:
         """Whether it multiplies or divides by what is known."""

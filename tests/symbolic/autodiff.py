@@ -46,6 +46,15 @@ def _waves(directions, phases, x):
     return jnp.sum(jnp.cos(directions @ x + phases))
 
 
+def _unknown_function(mixing, *vectors):
+    return jnp.sin(mixing[:, : len(vectors) * len(mixing)] @ jnp.concatenate(vectors))
+
+
+def read_function(text, length):
+    entries = [read_objective(entry, length) for entry in text[1:-1].split(",")]
+    return lambda *vectors: jnp.stack([entry(jnp.concatenate(vectors)) for entry in entries])
+
+
 class Point:
     def __init__(self, rule, objective, state, hyper, clock):
         self.rule, self.objective = rule, objective
@@ -64,6 +73,10 @@ class Point:
         hyper = {h: generator.uniform(0.2, 0.9) for h in rule.hyperparameters}
         root = generator.normal(size=(d, d))
         hyper |= dict.fromkeys(rule.matrices, jnp.asarray(root @ root.T / d + np.eye(d) / 2))
+        hyper |= {v: jnp.asarray(generator.normal(size=d)) for v in (*rule.vectors, *rule.noises)}
+        for function, arity in rule.functions.items():
+            hyper[function] = partial(_unknown_function, generator.normal(size=(d, arity * d)))
+        hyper |= dict.fromkeys(rule.potentials, partial(_waves, directions[::-1], phases))
         return cls(rule, partial(_waves, directions, phases), state, hyper, 2.0)
 
     @classmethod
@@ -78,7 +91,10 @@ class Point:
         d = int(shown["d"])
         objective = read_objective(shown["objective"], d)
         state = {v: numbers(shown[v]) for v in rule.state}
-        hyper = {h: numbers(shown[h]) for h in (*rule.hyperparameters, *rule.matrices)}
+        constants = (*rule.hyperparameters, *rule.matrices, *rule.vectors, *rule.noises)
+        hyper = {h: numbers(shown[h]) for h in constants}
+        hyper |= {f: read_function(shown[f], n * d) for f, n in rule.functions.items()}
+        hyper |= {potential: read_objective(shown[potential], d) for potential in rule.potentials}
         return cls(rule, objective, state, hyper, numbers(shown.get(rule.clock, "1")))
 
     def step(self, state=None):
@@ -105,6 +121,6 @@ class Point:
 
     def undone(self, inverse):
         """The state that a closed-form inverse recovers from the state after the step."""
-        d = len(self.state["h"])
+        d = max(x.size for x in self.state.values())
         value = Evaluator(self.objective, d, {**self.hyper, "k": self.clock}, self.step())
         return {variable: value(expr) for variable, expr in inverse}

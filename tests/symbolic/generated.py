@@ -1,9 +1,35 @@
 """Random rules, wrong formulas for them, and other spellings of them."""
 
+import re
 from fractions import Fraction
 
-from pbverify.rules.expr import DIMENSION, ONE, TWO, Kind, fold, node, nodes, number, substitute
+from pbverify.rules.expr import (
+    DIMENSION,
+    ONE,
+    TWO,
+    Kind,
+    fold,
+    node,
+    nodes,
+    number,
+    substitute,
+    with_args,
+)
 from pbverify.rules.printing import show
+
+_ELEMENTWISE = ("sin", "cos", "sinh", "asinh", "atan", "erf", "sigmoid", "softplus")
+# A declaration, vector terms in {x} and {y}, and scalars in the clock {k}.
+_OPEN = [
+    ("function F", ["F({x})"], []),
+    ("function F", ["F({x}, {y})"], []),
+    ("potential K", ["grad(K, {x})", "grad(K, {x})", "tanh(K({y}))*{x}"], []),
+    ("vector x0", ["({x} - x0)", "x0*{x}", "where(x0 > 0, {x}, {y})"], []),
+    ("noise z", ["({x} + sqrt(eta)*z)", "grad({x} + a*z)"], []),
+    ("", ["objective({y})*{x}", "{x}/(1 + objective(h)^2)"], []),
+    ("", ["(hess(h) @ {y})", "(hess({y}) @ ({x}))", "(inv(hess(h) + 3*I) @ ({x}))"], []),
+    ("", [*(op + "({x})" for op in _ELEMENTWISE), "log1p(({x})^2)"], []),
+    ("", [], ["eta*(2 + cos(pi*{k}/7))", "eta/(1 + floor({k}/3))", "(1 + {k} % 3)/4"]),
+]
 
 
 def random_rule(random):
@@ -13,15 +39,21 @@ def random_rule(random):
     form = pick(["explicit"] * 8 + ["implicit", "flow"])
     has_scalar, has_squares, has_matrix = (random.random() < p for p in (0.15, 0.2, 0.1))
     clock = "t" if form == "flow" else "k"
+    # Half the rules draw on one part of the open vocabulary, in about a third of their terms.
+    declaration, terms, scalars = pick([("", [], [])] * len(_OPEN) + _OPEN)
+    declaration = declaration.replace("noise", "vector") if form == "flow" else declaration
 
     def scalar():
         plain = ["eta", "mu", "a", "eta/2", "0.3", "(1 - mu)", "eta*a", "exp(-eta*a)"]
+        plain += [text.format(k=clock) for text in scalars]
         return pick([*plain, *plain, f"eta/({clock} + 2)", *(["tanh(xi)"] * 3 * has_scalar)])
 
     def vector(depth):
         if depth == 0:
             return pick([*vectors, "grad(h)"])
         x = vector(depth - 1)
+        if terms and random.random() < 0.4:
+            return pick(terms).format(x=x, y=pick(vectors))
         return pick(
             [
                 *[x, f"grad({x})", f"grad(h + {scalar()}*{x})", "grad(h)"] * 3,
@@ -56,7 +88,9 @@ def random_rule(random):
         lines += [f"{v} = {pick(['', '', 'mu*'])}{v} - {change}" for v, change in changes]
     declared = [f"state {', '.join(vectors + ['s'] * has_squares)}"]
     declared += ["scalar xi"] * has_scalar + ["assume s > 0"] * has_squares
-    return "\n".join([*declared, *["matrix P"] * has_matrix, *lines])
+    declared += ["matrix P"] * has_matrix
+    is_used = declaration and re.search(rf"\b{declaration.split()[-1]}\b", " ".join(lines))
+    return "\n".join([*declared, *[declaration] * bool(is_used), *lines])
 
 
 def mutate(formula, rule, random):
@@ -70,6 +104,8 @@ def mutate(formula, rule, random):
             changed.append(part.args[1] @ part.args[0])
         if part.op == "hess":
             changed += [node("hess", rule.before("h")), node("hess", part.args[0] / TWO)]
+        if part.op == "jac":
+            changed.append(node("transpose", part))
         if part.op == "name" and part.kind is Kind.SCALAR:
             changed += [ONE, TWO * part]
         options += [substitute(formula, {part: new}) for new in changed if new is not part]
@@ -88,7 +124,7 @@ def respell(rule, random):
             return -args[1] + args[0]
         if random.random() < 0.5 and old.op == "/":
             return ONE / args[1] * args[0]
-        return node(old.op, *args)
+        return with_args(old, args)
 
     variables = random.sample(list(rule.state), len(rule.state))
     new = {v: show(fold(rule.updates[v], rearranged)) for v in variables}

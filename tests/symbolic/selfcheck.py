@@ -1,10 +1,12 @@
 """The verifier against dense autodiff, on generated rules.
 
-The tests run a sample. For a full run: python -m tests.symbolic.selfcheck COUNT [FIRST_SEED]
+The tests run a sample. For a full run: python -m tests.symbolic.selfcheck COUNT [THOROUGH [FIRST]]
+Only the first THOROUGH rules, by default all, are also respelled and given wrong formulas.
 """
 
 import sys
 from collections import Counter
+from functools import partial
 from random import Random
 
 import jax
@@ -14,11 +16,9 @@ from pbverify.rules.expr import MINUS_INFINITY
 from pbverify.rules.parse import parse_formula, parse_rule
 from pbverify.rules.printing import show
 from pbverify.symbolic import claims
-from pbverify.symbolic.claims import judge
-from pbverify.symbolic.formula import log_determinant
-from pbverify.symbolic.injectivity import injectivity
+from pbverify.symbolic.analysis import analyse
 from tests.symbolic.autodiff import Point
-from tests.symbolic.conditions import keeps_orientation
+from tests.symbolic.conditions import keeps_lipschitz_constants, keeps_orientation
 from tests.symbolic.generated import mutate, random_rule, respell
 
 MUTANTS = 2
@@ -33,7 +33,7 @@ def agree(true, claimed):
     return abs(true - claimed) <= 1e-6 * (1 + abs(true))
 
 
-def check(random):
+def check(random, thorough=True):
     """What happened to one generated rule. Any disagreement is an AssertionError."""
     rule = parse_rule(random_rule(random))
     generator = np.random.default_rng(random.getrandbits(32))
@@ -41,13 +41,20 @@ def check(random):
     with jax.enable_x64(True):
         point = Point.random(rule, generator)
         true = point.true_value()
-        found = injectivity(rule)
+        analysis = analyse(rule)
+        found = analysis.injectivity
         counts[f"injective: {check_injectivity(point, true, found)}"] += 1
-        if found.verdict == "conditional":
-            kept = keeps_orientation(rule, found, generator)
+        counts["injective: with a limit in words"] += bool(found.proviso)
+        if found.verdict in ("always", "conditional"):
+            test = (
+                keeps_lipschitz_constants
+                if found.proviso
+                else partial(keeps_orientation, found=found)
+            )
+            kept = test(rule, generator=generator)
             assert kept is not False, (rule.text, found)
-            counts["condition held at its limit" if kept else "condition not tested"] += 1
-        formula = log_determinant(rule)
+            counts[f"{found.verdict}, put to the test: {'held' if kept else 'could not be'}"] += 1
+        formula = analysis.formula
         if formula is None:
             return counts + Counter(["no formula"])
         text = show(formula, rule)
@@ -57,14 +64,15 @@ def check(random):
         counts[
             "formula not evaluated" if np.isnan(true + value) else "formula matches autodiff"
         ] += 1
-
-        verdict = judge(rule, formula).verdict
+        if not thorough:
+            return counts
+        verdict = analysis.judge(formula).verdict
         assert verdict != "refuted", (rule.text, text)
         counts[f"true formula: {verdict}"] += 1
         counts[f"respelled: {check_respelling(rule, text, random)}"] += 1
         for _ in range(MUTANTS * (formula is not MINUS_INFINITY)):
             mutant = mutate(formula, rule, random)
-            counts[f"mutant: {check_mutant(point, true, mutant)}"] += 1
+            counts[f"mutant: {check_mutant(analysis, point, true, mutant)}"] += 1
     return counts
 
 
@@ -79,15 +87,16 @@ def check_injectivity(point, true, found):
 
 def check_respelling(rule, text, random):
     other = parse_rule(respell(rule, random))
-    verdict = judge(other, parse_formula(text, other)).verdict
+    analysis = analyse(other)
+    verdict = analysis.judge(parse_formula(text, other)).verdict
     assert verdict != "refuted", (rule.text, other.text)
-    formula = log_determinant(other)
+    formula = analysis.formula
     return "same text" if formula and show(formula, other) == text else f"other text, {verdict}"
 
 
-def check_mutant(point, true, mutant):
+def check_mutant(analysis, point, true, mutant):
     rule = point.rule
-    judgement = judge(rule, mutant)
+    judgement = analysis.judge(mutant)
     context = rule.text, show(mutant, rule), judgement
     if judgement.verdict == "proved":
         assert "1e-25" not in show(mutant), context
@@ -101,12 +110,13 @@ def check_mutant(point, true, mutant):
 
 
 if __name__ == "__main__":
-    count, first = int(sys.argv[1]), int((sys.argv[2:] or [0])[0])
+    given = [int(text) for text in sys.argv[1:]]
+    count, thorough, first = given + [given[0], given[0], 0][len(given) :]
     claims.likely_slip = lambda *_: ""  # only a hint for people, and a third of the time
     totals = Counter()
     for seed in range(first, first + count):
         try:
-            totals += check(Random(seed))
+            totals += check(Random(seed), seed < first + thorough)
         except AssertionError as error:
             totals["DISAGREEMENTS"] += 1
             print(f"seed {seed}: {error}", flush=True)

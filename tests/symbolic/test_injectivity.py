@@ -10,8 +10,8 @@ from pbverify.loading import load_rule
 from pbverify.numeric.evaluate import Evaluator
 from pbverify.numeric.step import compile_step
 from pbverify.rules.parse import parse_formula
+from pbverify.symbolic.analysis import analyse
 from pbverify.symbolic.folds import find_fold
-from pbverify.symbolic.injectivity import injectivity
 from tests.symbolic.conditions import keeps_orientation
 
 ADAGRAD = "assume s > 0; g = grad(h); s = s {} g^2; h = h - eta*g/sqrt(s + eps)"
@@ -177,7 +177,7 @@ def test_the_reported_collision_is_real(name):
 @pytest.mark.parametrize("name", ["nesterov", "preconditioned_gd", ADAGRAD.format("+")])
 def test_a_step_folds_past_its_condition_and_not_before(name):
     rule = load_rule(name)
-    found = injectivity(rule)
+    found = analyse(rule).injectivity
     assert keeps_orientation(rule, found, np.random.default_rng(0))
     assert keeps_orientation(rule, found, np.random.default_rng(0), excess=1.3) is False
 
