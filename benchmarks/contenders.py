@@ -7,23 +7,21 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from pbverify.certification.attempt import attempt, make_plan
-from pbverify.certification.matrices import make_matrix
-from pbverify.certification.study import Study, timeline
 
 from benchmarks.clock import now
-from pbverify.bounds.tails import BOUNDED
+from pbverify.certification.dynamics.curvatures import Curvatures
+from pbverify.certification.dynamics.loop import follow, launch
+from pbverify.certification.request import make_request
 from pbverify.certification.settings import Settings
+from pbverify.certification.setup import set_up
+from pbverify.certification.store.journal import NO_JOURNAL
+from pbverify.certification.task import no_progress
 from pbverify.data.sources import load_data
-from pbverify.loading import load_rule
-from pbverify.models.problem import make_problem
-from pbverify.symbolic.formula import log_determinant
-from pbverify.symbolic.injectivity import injectivity
 
 SIGMA = 1.2
 HYPER = {
     "gd": {"eta": 1.0},
-    "preconditioned_gd": {"eta": 0.2},
+    "preconditioned_gd": {"eta": 0.2, "P": "whitening:0.003"},
     "heavy_ball": {"eta": 0.1, "mu": 0.9},
     "adam": {"eta": 0.01, "b1": 0.9, "b2": 0.999, "eps": 1e-8},
     "rmsprop": {"eta": 0.01, "b2": 0.99, "eps": 1e-8},
@@ -38,12 +36,11 @@ def unit_rows(source):
     return x, y.astype(int)
 
 
-def make_study(rows, model, rule_name, batch_size=200):
-    rule, problem = load_rule(rule_name), make_problem(model, rows, None, False)
-    matrices = {name: make_matrix(name, "whitening:0.003", problem) for name in rule.matrices}
-    analysis = log_determinant(rule), injectivity(rule)
-    settings, hyper = Settings(batch_size=batch_size), HYPER[rule_name]
-    return Study(rule, *analysis, problem, settings, hyper, matrices, BOUNDED, 0, lambda *_: None)
+def make_setup(rows, model, rule, batch_size=200, **settings):
+    """What `certify` has made before it plans a run."""
+    given = Settings(hyper=HYPER[rule], sigma=SIGMA, batch_size=batch_size, **settings)
+    request = make_request(rule, model, rows, None, None, None, given)
+    return set_up(request, request.models, 0, NO_JOURNAL, no_progress)[0]
 
 
 def least_seconds(contenders, rounds):
@@ -57,23 +54,25 @@ def least_seconds(contenders, rounds):
     return {name: min(taken[1:]) for name, taken in times.items()}
 
 
-def certified(study, steps, volume="auto", **program):
+def certified(setup, steps, volume="auto", **program):
     """What `certify` does for a run: the proof of injectivity, the draw, the steps and checks."""
-    start = study.space.density("sigma", SIGMA)
+    setup = setup.with_task(settings=replace(setup.task.settings, volume=volume, steps=steps))
+    dynamics, plan, system = setup.dynamics, setup.plan(), setup.dynamics.system
 
     def run():
-        fresh = replace(study, settings=replace(study.settings, volume=volume))
-        vars(fresh)["_data"] = study._data  # like a plain loop, it keeps only the shuffled rows
-        plan = make_plan(fresh, study.hyper, timeline([steps], None))
-        plan = replace(plan, program=replace(plan.program, **program))
-        return next(attempt(fresh, plan, start, np.random.default_rng(0), [steps], "")).final
+        # Like a plain loop, it keeps only the shuffled rows from one round to the next.
+        system.curvatures = Curvatures(system.task, system.matrices, lambda: system.data)
+        course = dynamics.course(plan)
+        course = replace(course, program=replace(course.program, **program))
+        start = launch(plan.pairs[0][0], np.random.default_rng(0))
+        return next(follow(system, course, start, "")).final
 
     return run, steps
 
 
-def plain(study, rule_name, steps, by_output):
+def plain(setup, rule_name, steps, by_output):
     """A loop with no part of pbverify in it. Which layout of weights is faster varies."""
-    hyper = study.hyper
+    hyper = setup.dynamics.hyper
 
     def objective(layers, x, y):
         axis = 0 if by_output else 1  # of the units
@@ -94,26 +93,26 @@ def plain(study, rule_name, steps, by_output):
 
         return jax.lax.scan(step, state, jnp.arange(steps))[0]
 
-    trees = {v: study.problem.model.unflatten(x) for v, x in _start(study).items()}
+    trees = {v: setup.task.problem.model.unflatten(x) for v, x in _start(setup).items()}
     leaves = {v: [x.T if by_output else x for x in jax.tree.leaves(t)] for v, t in trees.items()}
     state = [dict(zip(leaves, own, strict=True)) for own in zip(*leaves.values(), strict=True)]
-    matrices = [matrix.root @ matrix.root.T for matrix in study.matrices.values()]
-    arguments = jax.device_put((state, _batched(study), matrices))
+    matrices = [matrix.root @ matrix.root.T for matrix in setup.dynamics.system.matrices.values()]
+    arguments = jax.device_put((state, _batched(setup), matrices))
     return lambda: train(*arguments), steps
 
 
 @lru_cache(maxsize=1)
-def _batched(study):
+def _batched(setup):
     """Shuffled beforehand, which makes a plain step up to a third faster than gathering rows."""
-    return jax.device_put(tuple(part[study.batches] for part in study.problem.rows))
+    return jax.device_put(tuple(part[setup.task.batches] for part in setup.task.problem.rows))
 
 
 def _batch(data, k):
     return tuple(part[k % len(part)] for part in data)
 
 
-def _start(study):
-    return study.space.density("sigma", SIGMA).draw(np.random.default_rng(0))
+def _start(setup):
+    return setup.dynamics.space.density("sigma", SIGMA).draw(np.random.default_rng(0))
 
 
 def _update(rule_name, hyper, state, g, k):
@@ -132,30 +131,30 @@ def _update(rule_name, hyper, state, g, k):
     return {"h": h - eta * g}
 
 
-def dense(study, rule_name):
+def dense(setup, rule_name):
     """`jacfwd` and `slogdet` on the whole state."""
-    start = _start(study)
+    start = _start(setup)
     flat, unravel = ravel_pytree(start)
 
     @jax.jit
     def volume(flat, batch):
         def step(flat):
             state = unravel(flat)
-            slope = jax.grad(study.problem.model.objective)(state["h"], batch)
-            return ravel_pytree(_update(rule_name, study.hyper, state, slope, 0))[0]
+            slope = jax.grad(setup.task.problem.model.objective)(state["h"], batch)
+            return ravel_pytree(_update(rule_name, setup.dynamics.hyper, state, slope, 0))[0]
 
         return jnp.linalg.slogdet(jax.jacfwd(step)(flat))[1]
 
-    batch = _batch(_batched(study), 0)
+    batch = _batch(_batched(setup), 0)
     return lambda: volume(flat, batch), 1
 
 
-def lanczos(study, steps, depth):
+def lanczos(setup, steps, depth):
     """Gradient descent with matfree's estimate of each log-determinant. It certifies nothing."""
     from matfree import decomp, funm, stochtrace
 
-    eta, objective = study.hyper["eta"], study.problem.model.objective
-    start = _start(study)["h"]
+    eta, objective = setup.dynamics.hyper["eta"], setup.task.problem.model.objective
+    start = _start(setup)["h"]
     integrand = funm.monte_carlo_funm_sym_logdet(decomp.tridiag_sym(depth))
     estimate = stochtrace.estimator_monte_carlo(integrand, stochtrace.sampler_signs(start, num=1))
 
@@ -168,5 +167,5 @@ def lanczos(study, steps, depth):
 
         return jax.lax.scan(step, h, jnp.arange(steps))
 
-    arguments = jax.device_put((start, _batched(study)))
+    arguments = jax.device_put((start, _batched(setup)))
     return lambda: train(*arguments), steps

@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 import jax
 import numpy as np
 
-from benchmarks.contenders import certified, least_seconds, make_study, unit_rows
+from benchmarks.contenders import certified, least_seconds, make_setup, unit_rows
 
 ROWS = 6000
 # For each series, its points: the model, the rule, the rows, the batch size and the steps.
@@ -33,9 +33,9 @@ SERIES = {
 
 def measure(rows, model, rule, batch_size, steps):
     with jax.enable_x64(True):
-        study = make_study(rows, model, rule, batch_size)
-        seconds = steps * least_seconds({"run": certified(study, steps)}, rounds=2)["run"]
-    sizes = {"steps": steps, "rows": study.rows, "weights": study.dimension}
+        setup = make_setup(rows, model, rule, batch_size)
+        seconds = steps * least_seconds({"run": certified(setup, steps)}, rounds=2)["run"]
+    sizes = {"steps": steps, "rows": setup.task.rows, "weights": setup.task.dimension}
     return sizes | {"seconds": seconds, "memory": _peak_memory()}
 
 

@@ -1,66 +1,66 @@
 """The time of a certified step, beside a plain jitted step and beside its peers."""
 
-from benchmarks.contenders import certified, dense, lanczos, least_seconds, make_study, plain
+from benchmarks.contenders import certified, dense, lanczos, least_seconds, make_setup, plain
 
 ROUNDS = 6
 LINEAR_STEPS, NETWORK_STEPS = 1800, 64
 
 
-def report(title, study, times, unit):
-    print(f"{title}, {study.dimension:,} weights, batches of {study.batch_size:,}")
+def report(title, setup, times, unit):
+    print(f"{title}, {setup.task.dimension:,} weights, batches of {setup.task.batch_size:,}")
     for label, seconds in times.items():
         print(f"  {label:<42}{seconds * 1e3:10.3f} ms{seconds / times[unit]:8.2f} x", flush=True)
 
 
-def beside_plain(title, study, rule_name, steps, contenders):
-    loops = {by_output: plain(study, rule_name, steps, by_output) for by_output in (False, True)}
+def beside_plain(title, setup, rule_name, steps, contenders):
+    loops = {by_output: plain(setup, rule_name, steps, by_output) for by_output in (False, True)}
     times = least_seconds(loops | contenders, ROUNDS)
-    report(title, study, {"plain": min(times.pop(False), times.pop(True))} | times, "plain")
+    report(title, setup, {"plain": min(times.pop(False), times.pop(True))} | times, "plain")
 
 
 def hessian_free(images):
     for rule_name in ("heavy_ball", "adam"):
-        study, steps = make_study(images, "mlp:64", rule_name), 8 * NETWORK_STEPS
-        contenders = {"formula": certified(study, steps)}
-        beside_plain(f"network, {rule_name}", study, rule_name, steps, contenders)
+        setup, steps = make_setup(images, "mlp:64", rule_name), 8 * NETWORK_STEPS
+        contenders = {"formula": certified(setup, steps)}
+        beside_plain(f"network, {rule_name}", setup, rule_name, steps, contenders)
 
 
 def linear(images):
-    study = make_study(images, "linear", "gd")
+    setup = make_setup(images, "linear", "gd")
     contenders = {
-        "trace, with the proof": certified(study, LINEAR_STEPS, "trace"),
-        "one product, with the proof": certified(study, LINEAR_STEPS, "probe"),
+        "trace, with the proof": certified(setup, LINEAR_STEPS, "trace"),
+        "one product, with the proof": certified(setup, LINEAR_STEPS, "probe"),
     }
-    beside_plain("softmax, gd", study, "gd", LINEAR_STEPS, contenders)
+    beside_plain("softmax, gd", setup, "gd", LINEAR_STEPS, contenders)
 
 
 def whitened(images):
-    study, steps = make_study(images, "linear", "preconditioned_gd", 1000), 600
+    setup, steps = make_setup(images, "linear", "preconditioned_gd", 1000), 600
     contenders = {
-        "trace, with the proof": certified(study, steps, "trace"),
-        "one product, with the proof": certified(study, steps, "probe"),
+        "trace, with the proof": certified(setup, steps, "trace"),
+        "one product, with the proof": certified(setup, steps, "probe"),
     }
-    beside_plain("softmax, preconditioned_gd", study, "gd", steps, contenders)
+    beside_plain("softmax, preconditioned_gd", setup, "gd", steps, contenders)
 
 
 def network(images):
-    study, steps = make_study(images, "mlp:64", "gd"), NETWORK_STEPS
+    setup, steps = make_setup(images, "mlp:64", "gd"), NETWORK_STEPS
     contenders = {
-        "round trip and solve": certified(study, steps),
-        "the same, not using the first layer": certified(study, steps, factored=None),
-        "matfree, Lanczos of depth 5": lanczos(study, steps, 5),
-        "matfree, Lanczos of depth 10": lanczos(study, steps, 10),
+        "round trip and solve": certified(setup, steps),
+        "the same, not using the first layer": certified(setup, steps, factored=None),
+        "matfree, Lanczos of depth 5": lanczos(setup, steps, 5),
+        "matfree, Lanczos of depth 10": lanczos(setup, steps, 10),
     }
-    beside_plain("network, gd", study, "gd", steps, contenders)
+    beside_plain("network, gd", setup, "gd", steps, contenders)
 
 
 def exact(title, rows, model, rule_name, steps, rounds=ROUNDS):
-    study = make_study(rows, model, rule_name)
+    setup = make_setup(rows, model, rule_name)
     contenders = {
-        "exact": certified(study, steps, "exact"),
-        "jacfwd and slogdet": dense(study, rule_name),
+        "exact": certified(setup, steps, "exact"),
+        "jacfwd and slogdet": dense(setup, rule_name),
     }
-    report(title, study, least_seconds(contenders, rounds), "exact")
+    report(title, setup, least_seconds(contenders, rounds), "exact")
 
 
 def main(images, digits):

@@ -75,6 +75,9 @@ def _passed_on(expr: Expr, args: list[Array], index: int, error: Array) -> Array
     """What the error in one argument does to the result."""
     if expr.op in ("+", "-", "neg", "abs", "fill"):
         return error
+    if expr.op == "/":  # one reciprocal serves both arguments, and a division is slow
+        inverse = abs(1 / args[1])
+        return error * inverse * (abs(args[0]) * inverse if index else 1)
 
     def along(x: Array) -> Array:
         return operate(expr, [*args[:index], x, *args[index + 1 :]])
