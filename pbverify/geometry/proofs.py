@@ -125,7 +125,7 @@ def _prove_same(translation: Translation, left: dict[str, Expr], right: dict[str
     equations = [translation(rule.updates[v]) - translation(rule.after(v)) for v in rule.implicit]
     while equations:  # each gives one of its outermost terms by the others
         equation = equations.pop()
-        for variable in reversed(algebra.vectors(equation) or equation.variables):
+        for variable in algebra.vectors(equation) or equation.variables:
             if (line := equation.line_in(variable)) and algebra.signs.is_non_zero(line[0]):
                 value = {variable: -line[1] / line[0]}
                 equations = [other.substitute(value) for other in equations]
