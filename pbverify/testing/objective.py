@@ -44,6 +44,11 @@ class Objective:
         ripples = self._amplitudes * np.cos(self._slopes @ x + self._phases)
         return np.diag(self._curvatures) - self._slopes.T * ripples @ self._slopes
 
+    @property
+    def bowl(self) -> "Objective":
+        """Without the ripples, and so quadratic."""
+        return Objective(self._curvatures, 0 * self._amplitudes, self._slopes, self._phases)
+
     def times(self, factor: float) -> "Objective":
         curvatures, amplitudes = factor * self._curvatures, factor * self._amplitudes
         return Objective(curvatures, amplitudes, self._slopes, self._phases)

@@ -11,6 +11,7 @@ import numpy as np
 
 from pbverify.rules.expr import MINUS_INFINITY, Expr, contains
 from pbverify.rules.rule import Rule
+from pbverify.symbolic.assumptions import stated
 from pbverify.symbolic.claims import Judgement
 from pbverify.testing.jacobian import LARGEST_JACOBIAN, logdet_judge
 from pbverify.testing.matching import same_step_judge
@@ -22,6 +23,10 @@ from pbverify.tracing.shapes import as_shapes, specialised, with_dimension
 _EXAMPLES = 30
 _BY_RUNNING = "At this point the claim differs from autodiff of the step, by more than rounding."
 _BY_FORMULA = "With these settings the claim differs from the proved formula, at every state."
+_NEITHER = (
+    "No case of the code refutes the claim, but it was not proved: it does not hold for every "
+    "choice of the rule's functions, masks and dimension."
+)
 _KEYS = {
     "objective C(x)": "objective",
     "the formula": "claimed value",
@@ -31,33 +36,38 @@ _KEYS = {
 
 
 def judge_particular(
-    rule: Rule, claim: Expr, formula: Expr | None, judge: Callable[[Expr], Judgement]
+    rule: Rule,
+    claim: Expr,
+    formula: Expr | None,
+    judge: Callable[[Expr], Judgement],
+    quadratic: bool = False,
 ) -> Judgement:
     """`formula` is the rule's, and `judge` decides a claim about the rule in all its generality."""
     origin = rule.origin
     assert origin is not None
-
+    # The code goes first, so it also guards every proof.
+    if refutation := _refutation(rule, claim, formula, judge, quadratic):
+        reason, case = refutation
+        shown = {_KEYS.get(key, key): text for key, text in case.items()}
+        return Judgement("refuted", reason, stated(rule, quadratic), shown)
     general = judge(claim)
     if general.verdict != "proved" and formula and MINUS_INFINITY not in (claim, formula):
         # For the code this equals the claim, whatever `formula` is, and it can hold in general.
         claimed, true = _at_shapes(claim, rule), _at_shapes(formula, rule)
         if claimed is not claim or true is not formula:
             general = judge(formula + (claimed - true))
-    if general.verdict == "proved":
-        covered = f"at d = {origin.dimension}, for" if origin.dimension else "for every d and"
-        return replace(general, reason=general.reason.replace("for every d and", covered))
-
-    if refutation := _refutation(rule, claim, formula, judge):
-        reason, case = refutation
-        shown = {_KEYS.get(key, key): text for key, text in case.items()}
-        return Judgement("refuted", reason, general.assumptions, shown)
-    why = "it does not hold for every function, mask and d" if general.verdict == "refuted" else ""
-    reason = f"No case of the code refutes the claim, but it was not proved: {why}."
-    return Judgement("unknown", reason if why else general.reason, general.assumptions)
+    if general.verdict == "refuted":
+        return Judgement("unknown", _NEITHER, general.assumptions)
+    covered = f"at d = {origin.dimension}, for" if origin.dimension else "for every d and"
+    return replace(general, reason=general.reason.replace("for every d and", covered))
 
 
 def _refutation(
-    rule: Rule, claim: Expr, formula: Expr | None, judge: Callable[[Expr], Judgement]
+    rule: Rule,
+    claim: Expr,
+    formula: Expr | None,
+    judge: Callable[[Expr], Judgement],
+    quadratic: bool,
 ) -> tuple[str, dict[str, str]] | None:
     """A case of the code at which the claim is wrong, and how that is known."""
     origin = rule.origin
@@ -68,7 +78,9 @@ def _refutation(
     subjects = [Subject(rule, x, origin.code, constants=origin.bindings) for x in shapes]
     if subjects[-1].dimension * len(rule.state) <= LARGEST_JACOBIAN:
         options = Options(examples=_EXAMPLES)
-        case = search("", subjects, lambda x: _by_running(x, claim), options).counterexample
+        case = search(
+            "", subjects, lambda x: _by_running(x, claim, quadratic), options
+        ).counterexample
         return (_BY_RUNNING, case) if case else None
     # There are too many weights for autodiff, but a formula that reads no state needs none.
     if formula is None:
@@ -90,7 +102,7 @@ def _at_shapes(formula: Expr, rule: Rule) -> Expr:
     )
 
 
-def _by_running(subject: Subject, claim: Expr) -> Judge:
+def _by_running(subject: Subject, claim: Expr, quadratic: bool) -> Judge:
     """A failure counts only at a point where the code's own step is the one differentiated."""
     differs, departs = (
         logdet_judge(subject, claim),
@@ -98,7 +110,7 @@ def _by_running(subject: Subject, claim: Expr) -> Judge:
     )
 
     def judge(case: Case) -> Failure | Skip | None:
-        verdict = differs(case)
+        verdict = differs(replace(case, objective=case.objective.bowl) if quadratic else case)
         if (
             isinstance(verdict, Failure)
             and subject.traced

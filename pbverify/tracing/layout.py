@@ -220,10 +220,10 @@ def _outline(state: Any) -> list[tuple[Path, tuple[int, ...]]]:
 
 
 def _without(path: Path, leaf: Path) -> Path | None:
-    """`path` with the path of a leaf of the weights cut out, if only indices follow that."""
+    """What comes before the path of a leaf of the weights, if only indices follow that."""
     for end in range(len(path), len(leaf), -1):
         if path[end - len(leaf) : end] == leaf:
-            return path[: end - len(leaf)] + path[end:]
+            return path[: end - len(leaf)]
         if not isinstance(path[end - 1], jax.tree_util.SequenceKey):
             break
     return None

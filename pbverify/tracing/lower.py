@@ -14,12 +14,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from pbverify.rules.expr import Expr, Kind, as_vector, name, node, number
+from pbverify.rules.expr import ONE, TWO, Expr, Kind, as_vector, name, node, number
 from pbverify.tracing.code import Untranslatable, fresh_name
 from pbverify.tracing.graph import SELECTIONS, Node, ancestors, mentions, run
 from pbverify.tracing.layout import Layout, Place, assemble
 from pbverify.tracing.objective import OBJECTIVE_PRIMITIVES
-from pbverify.tracing.operations import EXACT, elementwise, literal, summands
+from pbverify.tracing.operations import elementwise, literal, summands
 
 Home = tuple[Place, ...]  # where an array lies: in several places only if it needs several vectors
 REPLAYED = "the state "  # how the operation of a clock that has no closed form is named
@@ -172,6 +172,8 @@ class Lowering:
             return place is None
         if array.size != (place.total if place else 1):
             return False
+        if any(self._seen(x).is_odd and x.dtype.kind in "iu" for x in array.inputs):
+            return False  # a function with whole numbers for values is not one that may be any
         # One unknown function is simpler than a sum of several in the same arguments.
         varying = [self._seen(source) for source in array.inputs]
         varying = [seen for seen in varying if not seen.is_uniform]
@@ -196,7 +198,8 @@ class Lowering:
             self.unknowns.append(unknown)
         unknown.pieces[target] = array, located
         call = node("function", *arguments, value=unknown.name)
-        return call if place else node("sum", call)
+        value = call if place else node("sum", call)
+        return _above_half(value) if array.dtype == bool else value
 
     def _sources(self, array: Node) -> list[Node]:
         def is_plain(part: Node) -> bool:
@@ -237,7 +240,7 @@ class Lowering:
         for key, known in self.masks.items():
             if (known == mask).all() or (known != mask).all():
                 sides = (inside, outside) if known[0] == mask[0] else (outside, inside)
-                return node("where", name(key, Kind.VECTOR), *sides)
+                return node("where", _above_half(name(key, Kind.VECTOR)), *sides)
         self.masks[self._fresh("part")] = mask
         return self._choose(mask, inside, outside)
 
@@ -285,7 +288,7 @@ class Lowering:
         is_uniform = all(facts.is_uniform for facts in inputs)
         if not elementwise(array):
             picks = array.op in SELECTIONS and len(set(array.inputs)) == 1
-            is_clock = array.op.startswith(REPLAYED) and array.size == 1 and array.dtype in EXACT
+            is_clock = array.op.startswith(REPLAYED) and array.size == 1 and array.is_real
             is_uniform = is_uniform and (picks or is_clock or bool(summands(array)))
             return Facts((), is_uniform, False, not is_uniform, sources, terms)
         if home and home[0].total != array.size:
@@ -311,6 +314,11 @@ class Lowering:
                 return None
             terms |= own
         return terms or None
+
+
+def _above_half(flag: Expr) -> Expr:
+    """A test of a value that is 0 or 1. A proof may leave out the point where a test switches."""
+    return node(">", flag, ONE / TWO)
 
 
 def _plain(array: Node, home: Home) -> Facts:

@@ -135,6 +135,8 @@ class _Simplifier:
             return b
         if a is ZERO and b is not ZERO:
             return a
+        if op == "/" and a is ONE and b is TWO:
+            return _HALF
         if op == "*" and a.op == b.op == "number":
             return number(a.value * b.value)
         if opposite := _negated(a):

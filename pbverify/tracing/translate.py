@@ -27,8 +27,8 @@ _TREE = as_shapes(
     {"bias": (11,), "embedding": (1031, 2053), "kernel": (3, 5, 4, 6), "weight": (9, 8)}
 )
 _ONE_ARRAY = (
-    "the weights are one array: the code treats each leaf of a model by itself, so give params "
-    "for several"
+    "the weights are one flat array: the code treats each leaf of a model by itself, so give "
+    "params for several"
 )
 _DIFFERS = "a path that tracing does not see: run beside it, the rule differs"
 
