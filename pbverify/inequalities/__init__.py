@@ -1,26 +1,46 @@
-"""Prove or refute real inequalities and identities in a few variables."""
+"""Prove or refute inequalities and identities in real numbers, vectors and a symmetric matrix."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from numbers import Real
+from typing import Any
 
 from pbverify.errors import InputError
 from pbverify.inequalities.result import Judgement
 from pbverify.inequalities.statement import read
+from pbverify.inequalities.trees import CONSTANTS
 from pbverify.inequalities.worker import decide_within
+from pbverify.rules.from_sympy import is_sympy, notation_of, symbol_name
 
 __all__ = ["prove"]
 
 _MAX_SECONDS = 86_400
+# What a SymPy symbol may be created with. The first that holds of it becomes a condition.
+_SIGNS = {
+    "positive": ">",
+    "negative": "<",
+    "zero": "==",
+    "nonnegative": ">=",
+    "nonpositive": "<=",
+    "nonzero": "!=",
+}
 
 
 def prove(
-    statement: str, given: str | Iterable[str] | None = (), *, timeout: float = 10.0
+    statement: Any,
+    given: Any = (),
+    *,
+    timeout: float = 10.0,
+    progress: Callable[[int], None] = lambda _: None,
 ) -> Judgement:
     """Decide a statement for all real values of its variables that satisfy every `given`.
 
+    The statement and each condition are text or SymPy objects. With "vector a, b" or "symmetric X"
+    among the conditions, the statement is decided for every dimension.
+
     The verdict is "proved", "refuted" with a rational counterexample, or "unknown" with the
-    reason, at the latest after `timeout` seconds. The statement is judged where it is defined,
-    and the result's `assumptions` say what that adds.
+    reason, at the latest after `timeout` seconds of processor time. The statement is judged where
+    it is defined, and the result's `assumptions` say what that adds. `progress` is told the number
+    of each round of the search that ends without a verdict.
 
     >>> prove("log(1 + x) <= x", given=["x > -1"]).verdict
     'proved'
@@ -30,8 +50,28 @@ def prove(
         raise InputError(
             f"timeout is {timeout!r}; give a number of seconds above 0, up to {_MAX_SECONDS:,}."
         )
+    if isinstance(given, str) or is_sympy(given):
+        given = [given]
     if given is not None and not isinstance(given, Iterable):
         raise InputError(f'given is {given!r}; give a list of conditions, such as ["x > 0"].')
-    conditions = [given] if isinstance(given, str) else list(given or ())
-    read(statement, conditions)  # bad input is reported here, in the caller's process
-    return decide_within(statement, conditions, float(timeout))
+    parts = [statement, *(given or ())]
+    text, *conditions = [notation_of(part) if is_sympy(part) else part for part in parts]
+    signs = _signs_of_symbols(filter(is_sympy, parts))
+    read(text, conditions + signs)  # bad input is reported here, in the caller's process
+    result = decide_within(text, conditions + signs, float(timeout), progress)
+    result.assumptions[:0] = signs
+    return result
+
+
+def _signs_of_symbols(objects: Iterable[Any]) -> list[str]:
+    """SymPy has simplified under these, so the statement is about no other values."""
+    signs = []
+    for symbol in sorted({s for part in objects for s in part.free_symbols}, key=str):
+        text = symbol_name(symbol)
+        if text in CONSTANTS:
+            raise InputError(f"{CONSTANTS[text]} Give the symbol {symbol} another name.")
+        if symbol.is_Symbol and not symbol.is_Matrix:
+            known = [op for kind, op in _SIGNS.items() if getattr(symbol, f"is_{kind}")]
+            signs += [f"{text} {op} 0" for op in known[:1]]
+            signs += [f"{text} == floor({text})"] * bool(symbol.is_integer)
+    return signs

@@ -1,24 +1,19 @@
 """Tactics that use no calculus: signs of terms, polynomial decisions, removing a function."""
 
+from functools import reduce
+
 from flint import fmpq
 
 from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import constant_sign, middle
 from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, of, variable
-from pbverify.inequalities.functions import log
-from pbverify.inequalities.prover import (
-    Proof,
-    Prover,
-    by,
-    case_split,
-    every,
-    including,
-    linked,
-    without,
-)
+from pbverify.inequalities.functions import amplitude, log, substitute
+from pbverify.inequalities.proofs import Proof, by, case_split, every
+from pbverify.inequalities.prover import Prover, including, linked, without
 from pbverify.inequalities.relaxation import Relaxation
 from pbverify.inequalities.sampling import Region
 from pbverify.inequalities.solving import threshold, without_logarithms
+from pbverify.rules.functions import FUNCTIONS
 
 _POSITIVE = ("exp", "root", "pi")
 _SPARE = variable("s'")  # which no statement can use
@@ -41,7 +36,7 @@ def positive_terms(prover: Prover, f: Form, region: Region, depth: int) -> Proof
         if sign < 0:
             return None
         best = boundaries if best is None or len(boundaries) < len(best) else best
-    return by("a sum of non-negative terms", *best or ())
+    return by("a sum of non-negative terms", "No term is negative.", *best or ())
 
 
 def polynomial(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
@@ -60,7 +55,9 @@ def polynomial(prover: Prover, f: Form, region: Region, depth: int) -> Proof | N
             prover.add_sample(region, values)
         return None
     # The relaxed set is open, so a zero of f in it is a minimum.
-    return by("exact polynomial root isolation", relaxation.boundary(prover.spend))
+    free = ", even if each function's value is a free unknown" * bool(f.size[0])
+    sentence = f"Exact root isolation finds no cell where it is negative{free}."
+    return by("exact polynomial root isolation", sentence, relaxation.boundary(prover.spend))
 
 
 def _is_algebraic(g: Form, f: Form) -> bool:
@@ -74,7 +71,12 @@ def solved(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     (name,) = f.variables
     if not (found := threshold(f, name, lambda u: None if u.variables else constant_sign(u))):
         return None
-    return prover.nonnegative((variable(name) - found[1]) * found[0], region, 0)
+    gap = (variable(name) - found[1]) * found[0]
+    return every(_same_sign("", f"Solved for {name}", gap), [prover.nonnegative(gap, region, 0)])
+
+
+def _same_sign(method: str, how: str, gap: Form) -> Proof:
+    return by(method, f"{how}, it has the sign of {gap}.")
 
 
 def single_function(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
@@ -82,21 +84,26 @@ def single_function(prover: Prover, f: Form, region: Region, depth: int) -> Proo
     if len(f.monomials) != 1:
         return None
     (atom,), sign = f.atoms, 1 if f.atom else -1
-    if atom.kind in ("log", "atan"):
-        return prover.nonnegative((atom.arg - int(atom.kind == "log")) * sign, region, depth + 1)
+    row = FUNCTIONS.get(atom.kind)
+    if atom.kind == "log" or (row and row.parity == "odd" and row.monotone == "increasing"):
+        gap = (atom.arg - int(atom.kind == "log")) * sign
+        step = _same_sign("", f"As {atom.kind} increases", gap)
+        return every(step, [prover.nonnegative(gap, region, depth + 1)])
     if atom.kind not in ("sin", "cos") or not (points := prover.samples(region)):
         return None
     angle = atom.arg / PI + (ONE / 2 if atom.kind == "cos" else 0) + int(sign < 0)
     turns = int((middle(points[0](angle / 2)) or fmpq(0)).floor())
     gaps = angle - 2 * turns, -angle + 2 * turns + 1  # sin(pi*t) > 0 for 0 < t < 1
-    return every(Proof(), (prover.nonnegative(gap, region, depth) for gap in gaps))
+    step = by("", f"It is sin(pi*t) with t = {gaps[0]}, which lies between 0 and 1.")
+    return every(step, (prover.nonnegative(gap, region, depth) for gap in gaps))
 
 
 def logarithms(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """A sum of logarithms has the sign of a product minus 1."""
     if len(f.top) == 1 or (gap := without_logarithms(f)) is None:
         return None
-    return every(by("exponentiating"), [prover.nonnegative(gap, region, depth)])
+    step = _same_sign("exponentiating", "After exponentiating", gap)
+    return every(step, [prover.nonnegative(gap, region, depth)])
 
 
 def products(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
@@ -150,21 +157,24 @@ def _compare(
     a, b = parts[0], parts[n]
     a_sign, b_sign = prover.sign(a, region), prover.sign(b, region)
     if not a_sign or not b_sign or a_sign == b_sign:
-        return Proof() if a_sign == b_sign == 1 else None
+        return by("", "Both of its terms are positive.") if a_sign == b_sign == 1 else None
     # a + b*K^n has the sign of b*(K^n - level), and powers and log are increasing.
     level = -a / b
     if atom.kind == "root":
         gap, step = atom.arg**n - level**atom.index, "raising both sides to a power"
     else:
         gap, step = atom.arg * n / atom.index - log(level, prover.signs(region)), "taking logs"
-    return every(by(step), [prover.nonnegative(gap * b_sign, region, depth)])
+    how = f"It compares {of(atom) ** n} with {level}. After {step}"
+    return every(
+        _same_sign(step, how, gap * b_sign), [prover.nonnegative(gap * b_sign, region, depth)]
+    )
 
 
 def bounded_function(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
-    """What is linear in a sine, cosine or arctangent is least at an end of that one's range."""
+    """What is linear in a bounded function, such as a sine, is least at an end of its range."""
     for atom in f.atoms:
-        if atom.kind in ("sin", "cos", "atan") and max(parts := f.coefficients(atom)) == 1:
-            swing = parts[1] * (PI / 2 if atom.kind == "atan" else ONE)
+        if (bound := amplitude(atom.kind)) and max(parts := f.coefficients(atom)) == 1:
+            swing = parts[1] * bound
             extremes = [parts.get(0, ZERO) + swing * sign for sign in (1, -1)]
             if atom.kind == "cos" and any(-1 in prover.seen(e, region) for e in extremes):
                 # a >= |b*cos| is enough, and its square has only sines.
@@ -172,9 +182,11 @@ def bounded_function(prover: Prover, f: Form, region: Region, depth: int) -> Pro
             if any(-1 in prover.seen(extreme, region) for extreme in extremes):
                 continue
             proofs = (prover.nonnegative(extreme, region, depth) for extreme in extremes)
-            if proof := every(by(f"the range of {atom.kind}"), proofs):
-                # An arctangent never reaches its bounds, so f is 0 only if both extremes are.
-                strict = atom.kind == "atan" and ZERO in proof.boundaries
+            enough = " and ".join(f"{extreme} >= 0" for extreme in extremes)
+            sentence = f"As |{atom.text}| <= {bound}, it is enough that {enough}."
+            if proof := every(by(f"the range of {atom.kind}", sentence), proofs):
+                # If the bounds are never reached, f is 0 only where both extremes are.
+                strict = not FUNCTIONS[atom.kind].range.closed and ZERO in proof.boundaries
                 return Proof(proof.steps, (swing,)) if strict else proof
     return None
 
@@ -197,7 +209,8 @@ def name_root(prover: Prover, f: Form, region: Region, depth: int) -> Proof | No
         if g.size[0] < f.size[0] - len(logs):
             above = prover.restrict(including(region, _SPARE), gap)
             if proof := prover.nonnegative(g, above, depth + 1):
-                return Proof(("a root as a new variable", *proof.steps), (f,))
+                sentence = f"It is the limit of {g} as {_SPARE} falls to {atom.text}."
+                return (by("a root as a new variable", sentence) + proof).strict_off([f])
     return None
 
 
@@ -206,9 +219,35 @@ def contrapositive(prover: Prover, f: Form, region: Region, depth: int) -> Proof
     harder = [g for g in region if _transcendence(g) > _transcendence(f)]
     for g in (g for g in harder if g.variables & f.variables):
         if proof := prover.nonnegative(-g, prover.restrict(without(region, g), -f), depth):
-            return Proof(("contraposition", *proof.steps), (f,))
+            sentence = f"Were it negative, the condition {g} > 0 would fail."
+            return (by("contraposition", sentence) + proof).strict_off([f])
     return None
 
 
 def _transcendence(f: Form) -> int:
     return sum(atom.kind not in ("variable", "root") for atom in f.all_atoms if atom.variables)
+
+
+def homogeneous(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
+    """Scale one variable to 1 or -1, where `f` and the constraints on it scale as a whole."""
+    constraints = linked(f, region)
+    if len(f.variables) < 2 or not all(map(_is_homogeneous, (f, *constraints))):
+        return None
+    name = max(f.variables, key=lambda x: (variable(x) in region, x))
+    proof = by("scaling", f"It is homogeneous, so scale {name} to 1 or -1.", variable(name))
+    names = f.variables.union(*(g.variables for g in constraints))
+    everywhere: Region = ()
+    for unit in (ONE, -ONE):
+        value, *scaled = (substitute(g, {name: unit}, lambda _: None) for g in (f, *constraints))
+        if not any(g == ZERO or (g.rational or 0) < 0 for g in scaled):
+            part = prover.nonnegative(value, reduce(prover.restrict, scaled, everywhere), depth + 1)
+            if part is None:
+                return None
+            back = {x: variable(x) / variable(name) * unit for x in names}
+            proof += part.strict_off(substitute(g, back, lambda _: None) for g in part.boundaries)
+    return proof
+
+
+def _is_homogeneous(g: Form) -> bool:
+    degrees = {sum(n for _, n in powers) for _, powers in g.monomials}
+    return g.bottom.is_one() and len(degrees) == 1 and all(a.kind == "variable" for a in g.atoms)

@@ -2,9 +2,11 @@
 
 from collections.abc import Mapping
 
-from flint import arb, ctx, fmpq
+from flint import arb, fmpq
 
 from pbverify.inequalities.forms import ZERO, Atom, Form
+from pbverify.precision import working_precision
+from pbverify.rules.functions import FUNCTIONS
 
 PRECISION = 256
 _PRECISIONS = (PRECISION, 2048, 16384)
@@ -47,7 +49,7 @@ class Point:
             return arb.nan()
         if atom.kind == "root":
             return u.root(atom.index)
-        return getattr(u / atom.index, atom.kind)()
+        return FUNCTIONS[atom.kind].evaluate("arb", u / atom.index)
 
 
 def power(x: arb, n: int) -> arb:
@@ -67,7 +69,7 @@ def constant_sign(f: Form) -> int | None:
     if f == ZERO:
         return 0
     for precision in _PRECISIONS:
-        with ctx.workprec(precision):
+        with working_precision(precision):
             if sign := side(Point({})(f)):
                 return sign
     return None

@@ -17,7 +17,8 @@ from pbverify.inequalities.balls import (
 from pbverify.inequalities.forms import ZERO, Atom, Form, number, variable
 from pbverify.inequalities.functions import derivative, substitute
 from pbverify.inequalities.monotone import exact_zeros
-from pbverify.inequalities.prover import Proof, Prover, by, linked
+from pbverify.inequalities.proofs import Proof, by
+from pbverify.inequalities.prover import Prover, linked
 from pbverify.inequalities.sampling import Region
 from pbverify.inequalities.solving import threshold
 
@@ -58,10 +59,14 @@ def branch_and_bound(prover: Prover, f: Form, region: Region, depth: int) -> Pro
             return None
     stack = [(start, 0)]
     deepest = 60 * (depth + 1) if len(start) == 1 else (4 + depth) * len(start)
-    for _ in range(150 * (depth + 1) ** 2):
+    for count in range(150 * (depth + 1) ** 2):
         if not stack:
             boundaries = (variable(zero.name) - number(zero.at) for zero in zeros)
-            return by("branch and bound in ball arithmetic", *boundaries)
+            spans = (f"{x} in [{_about(a)}, {_about(b)}]" for x, (a, b) in start.items())
+            sentence = f"Branch and bound settles it in {count} steps for {', '.join(spans)}."
+            for zero in zeros:
+                sentence += f" At {zero.name} = {zero.at} it has a zero of order {zero.order}."
+            return by("branch and bound in ball arithmetic", sentence, *boundaries)
         box, level = stack.pop()
         prover.spend(1 + len(f.top) // 10)
         whole = Point({x: _ball(*interval) for x, interval in box.items()})
@@ -83,6 +88,10 @@ def branch_and_bound(prover: Prover, f: Form, region: Region, depth: int) -> Pro
             halves.reverse()
         stack += [(half, level + 1) for half in halves]
     return None
+
+
+def _about(x: fmpq) -> str:
+    return str(x) if x.height_bits() < 30 else arb(x).str(6, radius=False)
 
 
 def _exact_zero(prover: Prover, f: Form, name: str, at: fmpq) -> _Zero | None:
@@ -175,6 +184,8 @@ def _atom_series(atom: Atom, x: arb, known: dict[Atom, arb_series]) -> arb_serie
         raise Stalled("a function may be undefined")
     if atom.kind in ("root", "exp"):
         return ((u.log() if atom.kind == "root" else u) * arb(fmpq(1, atom.index))).exp()
+    if not hasattr(u, atom.kind):
+        raise Stalled(f"Arb has no series for {atom.kind}")
     return getattr(u, atom.kind)()
 
 

@@ -10,10 +10,10 @@ from typing import TypeVar
 
 from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import constant_sign
-from pbverify.inequalities.forms import ONE, Form, variable
+from pbverify.inequalities.forms import ONE, Form
 from pbverify.inequalities.functions import NoValue, derivative, substitute
-from pbverify.inequalities.meaning import Meaning, OutsideDomain
-from pbverify.inequalities.monotone import exact_zeros
+from pbverify.inequalities.meaning import Comparison, Meaning, OutsideDomain
+from pbverify.inequalities.monotone import plane_in
 from pbverify.inequalities.prover import (
     SIDE_DEPTH,
     OutOfWork,
@@ -42,11 +42,11 @@ class Cell:
 
 @dataclass(frozen=True)
 class Branch:
-    """A cell on which the given holds and each claim's sides differ by one of `gaps`."""
+    """A cell on which the given holds, and where the claims come to `obligations`."""
 
     cell: Cell
     values: dict[str, Form]  # of the variables that were eliminated
-    gaps: tuple[Form, ...]
+    obligations: tuple[Comparison, ...]
 
 
 class _Split(Exception):
@@ -55,10 +55,11 @@ class _Split(Exception):
 
 
 class Branches:
-    def __init__(self, problem: Problem, prover: Prover) -> None:
-        self.problem, self.prover = problem, prover
+    def __init__(self, problem: Problem, prover: Prover, by_continuity: bool = True) -> None:
+        """With `by_continuity`, an edge may be left out where a claim extends to it from inside."""
+        self.problem, self.prover, self.by_continuity = problem, prover, by_continuity
         self.pending = [Cell()]
-        self.assumptions: list[str] = []
+        self.assumptions: dict[str, bool] = {}  # with whether each narrows the statement
         self._visited: set[tuple[frozenset[Graph], Region, tuple[Form, ...]]] = set()
 
     def __iter__(self) -> Iterator[Branch]:
@@ -111,24 +112,25 @@ class Branches:
         meaning, closed = Meaning(values, sign), None
         try:
             for given in self.problem.givens:
-                if closed is None and given.op in ("<=", ">=") and not cell.unsolved:
+                has_edge = given.op in ("<=", ">=") and not cell.unsolved
+                if closed is None and has_edge and self.by_continuity:
                     gap = meaning.gap(given) * (1 if given.op == ">=" else -1)
                     if gap.size[0] > 1 and self._is_regular(gap, cell.region):
                         closed = gap
                         continue
                 if not meaning.holds(given):
                     return None
-            gaps = tuple(map(meaning.gap, self.problem.claims))
+            obligations = [x for claim in self.problem.claims for x in meaning.obligations(claim)]
         except OutsideDomain as outside:
             if str(outside) not in self.assumptions and self._interior(cell, closed):
-                self.assumptions.append(str(outside))
+                self.assumptions[str(outside)] = outside.narrows
             return None
         if (inner := self._interior(cell, closed)) is None:
             return None
         # On the edge of a regular constraint, a claim that is not strict follows by continuity.
-        if closed is not None and any(claim.op in ("<", ">") for claim in self.problem.claims):
+        if closed is not None and any(op in ("<", ">") for op, _ in obligations):
             self.add_zeros(cell, closed)
-        return Branch(inner, values, gaps)
+        return Branch(inner, values, tuple(obligations))
 
     def has_point(self, cell: Cell) -> bool:
         """Whether the cell is certainly not empty."""
@@ -156,7 +158,7 @@ class Branches:
         if boundary in cell.region or -boundary in cell.region:
             raise Stalled("a known sign was not recognised")
         if zeros(boundary) is None and (
-            plain := self._briefly(self._plain_boundary, boundary, cell.region)
+            plain := self._briefly(plane_in, self.prover, boundary, cell.region)
         ):
             boundary = plain
         found = self._briefly(self.prover.semidefinite, boundary, cell.region, _DEPTH)
@@ -167,15 +169,6 @@ class Branches:
             self.add_zeros(cell, boundary)
         for sign in (found[0],) if found else (-1, 1):
             self.pending.append(replace(cell, region=including(cell.region, boundary * sign)))
-
-    def _plain_boundary(self, boundary: Form, region: Region) -> Form | None:
-        """A plane that seems to lie in the boundary. Any may cut a case, so a guess is safe."""
-        for name in sorted(boundary.variables):
-            for guess in exact_zeros(self.prover, boundary, name, region):
-                plane = variable(name) - guess
-                if plane.bottom.is_one() and is_affine(plane):
-                    return plane.factors[1][0][0]
-        return None
 
     def add_zeros(self, cell: Cell, boundary: Form, also: Form | None = None) -> None:
         """Queue cells that cover the points of this one where the boundary, and `also`, is 0."""

@@ -15,7 +15,8 @@ from pbverify.inequalities.functions import (
     root,
     substitute,
 )
-from pbverify.inequalities.prover import SIDE_DEPTH, Proof, Prover, including, linked
+from pbverify.inequalities.proofs import Proof, by
+from pbverify.inequalities.prover import SIDE_DEPTH, Prover, including, linked
 from pbverify.inequalities.sampling import Region
 
 
@@ -116,9 +117,8 @@ def _changing(prover: Prover, f: Form, region: Region, depth: int, change: _Chan
     for g in region:
         if name in g.variables:
             image = prover.restrict(image, substitute(g, old, prover.signs(image)))
-    for x in map(
-        variable, sorted(f.variables)
-    ):  # a sign that is implied is easier to use if stated
+    # A sign that is implied is easier to use if stated.
+    for x in map(variable, sorted(f.variables)):
         if not change.positive and (sign := prover.sign(x, image, 0)):
             image = including(image, x * sign)
     since = len(prover.suspects)
@@ -129,4 +129,5 @@ def _changing(prover: Prover, f: Form, region: Region, depth: int, change: _Chan
     boundaries = (
         substitute(boundary, {name: change.new}, lambda _: None) for boundary in proof.boundaries
     )
-    return Proof((f"{change.label} as the new {name}", *proof.steps), tuple(boundaries))
+    sentence = f"Take {change.new} as the new {name}, so that the old {name} is {change.old}."
+    return (by(f"{change.label} as the new {name}", sentence) + proof).strict_off(boundaries)

@@ -26,21 +26,25 @@ from pbverify.inequalities.sampling import (
     draws,
     inside,
 )
-from pbverify.inequalities.statement import RELATIONS, Problem
+from pbverify.inequalities.statement import Problem
+from pbverify.inequalities.trees import RELATIONS
+from pbverify.rules.syntax import Tree
 
 
-def failing_claim(problem: Problem, values: Values) -> int | None:
-    """Which claim is certainly false at a point where the given holds and all is defined."""
+def failing_claims(problem: Problem, values: Values) -> list[Tree] | None:
+    """The claims that are certainly false at a point. None unless it is certainly in the domain."""
     meaning = Meaning({name: number(value) for name, value in values.items()}, constant_sign)
     try:
-        if all(map(meaning.holds, problem.givens)):
-            gaps = [meaning.gap(claim) for claim in problem.claims]
-            for index, (claim, gap) in enumerate(zip(problem.claims, gaps, strict=True)):
-                if constant_sign(gap) not in (None, *RELATIONS[claim.op]):
-                    return index
+        if not all(map(meaning.holds, problem.givens)):
+            return None
+        return [
+            claim
+            for claim in problem.claims
+            for op, gap in meaning.obligations(claim)
+            if constant_sign(gap) not in (None, *RELATIONS[op])
+        ]
     except (OutsideDomain, Stalled):
-        pass
-    return None
+        return None
 
 
 def completed(free: Values, eliminated: dict[str, Form]) -> Values | None:
@@ -65,7 +69,7 @@ def simplified(problem: Problem, values: Values) -> Values:
             low, high = value - radius, value + radius
             ranges = [(low, high), (value, high), (low, value)]
             trials = ({**values, name: simplest_between(*ends)} for ends in ranges)
-            if found := next((t for t in trials if failing_claim(problem, t) is not None), None):
+            if found := next((t for t in trials if failing_claims(problem, t)), None):
                 values = found
                 break
     return values

@@ -1,75 +1,46 @@
-"""From a statement to a verdict: list its cases, then try to refute and prove each in turn."""
+"""From a problem to a verdict, in rounds of growing effort.
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+`proved` needs a proof, of the problem or of a more general one, and a point of the problem's own
+domain. `refuted` needs a point at which the problem itself is evaluated and found false.
+"""
 
-from flint import ctx
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from flint import arb
 
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import allowing
-from pbverify.inequalities import algebraic, boxes, changes, estimates
-from pbverify.inequalities.balls import PRECISION, Point
-from pbverify.inequalities.cases import Branch, Branches
-from pbverify.inequalities.counterexamples import (
-    completed,
-    failing_claim,
-    low_points,
-    simplified,
+from pbverify.inequalities.arrays import Arrays, entry_of
+from pbverify.inequalities.balls import PRECISION, Point, constant_sign
+from pbverify.inequalities.counterexamples import failing_claims, simplified
+from pbverify.inequalities.dimensions import in_every_dimension
+from pbverify.inequalities.forms import SIZES, Form, number
+from pbverify.inequalities.generalising import (
+    for_any_power,
+    large_power,
+    with_named_floors,
+    with_named_parts,
 )
-from pbverify.inequalities.forms import ONE, SIZES, ZERO, Form
-from pbverify.inequalities.monotone import monotone
-from pbverify.inequalities.prover import OutOfWork, Proof, Prover, Strategy
+from pbverify.inequalities.instances import Instance
+from pbverify.inequalities.meaning import Meaning, OutsideDomain
+from pbverify.inequalities.proofs import Step, methods, written
 from pbverify.inequalities.result import Judgement
 from pbverify.inequalities.sampling import Values
-from pbverify.inequalities.statement import CONSTANTS, RELATIONS, Problem, show
+from pbverify.inequalities.search import ROUNDS, Attempts, Search, Shown, points
+from pbverify.inequalities.series import as_sums
+from pbverify.inequalities.statement import Problem
+from pbverify.inequalities.trees import RELATIONS, show
+from pbverify.precision import working_precision
 
-_DIRECT = (algebraic.positive_terms, algebraic.solved, algebraic.polynomial)
-_FIRST = (
-    algebraic.single_function,
-    algebraic.logarithms,
-    algebraic.products,
-    changes.fewer_variables,
-    boxes.branch_and_bound,
-    algebraic.name_root,
-    algebraic.contrapositive,
+_GENERALISATIONS = (with_named_floors, as_sums, for_any_power, with_named_parts)
+_SLOW_TO_EXPAND = 25  # from this power of a sum on, one step of the plain search may take seconds
+_LEGEND = (
+    "Each claim is a side of the statement minus the other, or a step towards it. The lines below "
+    "a claim show it. The signs of factors, and that a function is defined, are proved in the same "
+    "way and not listed."
 )
-_ALGEBRA = (changes.remove_root, algebraic.two_terms, algebraic.bounded_function)
-_INDIRECT = (
-    boxes.ends_first,
-    estimates.rational_logarithms,
-    estimates.tangents,
-    estimates.bernoulli,
-    changes.fewer_functions,
-)
-_CAUTIOUS = Strategy(_DIRECT, (*_FIRST, *_ALGEBRA, monotone, boxes.cuts), share=0.6)
-_BOLD = Strategy(_DIRECT, (*_FIRST, monotone, *_ALGEBRA, boxes.cuts), share=0.9)
-_ROUNDABOUT = Strategy(_DIRECT, (*_FIRST, *_INDIRECT, *_ALGEBRA, monotone, boxes.cuts), share=0.7)
-# Each round of the search has a strategy, a depth, and a budget of steps for each goal.
-ROUNDS = (
-    (_CAUTIOUS, 3, 1_000),
-    (_BOLD, 5, 3_000),
-    (_ROUNDABOUT, 6, 8_000),
-    (_BOLD, 9, 12_000),
-    (_CAUTIOUS, 14, 40_000),
-    (_BOLD, 18, 80_000),
-    (_ROUNDABOUT, 18, 400_000),
-)
-_MARGIN = ONE / 2**40
-_CASES_BUDGET = 60_000
-
-
-@dataclass(frozen=True)
-class _Goal:
-    """That f >= 0, or f > 0, throughout a case."""
-
-    case: Branch
-    f: Form
-    strict: bool
-
-
-class _Refuted(Exception):
-    def __init__(self, values: Values) -> None:
-        self.values = values
 
 
 def decide(
@@ -81,157 +52,190 @@ def decide(
 
     `progress` is told what is still unknown before each further round.
     """
-    search = _Search(problem)
-    with ctx.workprec(PRECISION), allowing(SIZES):
+    judge = _in_dimensions if problem.arrays else _in_numbers
+    with working_precision(PRECISION), allowing(SIZES):
+        for judgement, is_final in judge(problem, Attempts(), rounds):
+            judgement = replace(judgement, assumptions=[*judgement.assumptions, *problem.notes])
+            if is_final:
+                break
+            progress(judgement)
+    return judgement
+
+
+def _in_numbers(
+    problem: Problem, attempts: Attempts, rounds: int
+) -> Iterator[tuple[Judgement, bool]]:
+    """A judgement for each round, with whether it is the last."""
+    plain = attempts.search(problem, hasty=False)
+    is_slow = large_power(problem) >= _SLOW_TO_EXPAND
+    if is_slow and (values := _plain_failure(problem)) is not None:
+        yield _refuted(problem, simplified(problem, values), {}), True
+    for effort in range(1, min(rounds, 3 if is_slow else 1) + 1):
+        shown = _at_once(problem, attempts, effort, is_slow)
+        if shown and _has_point(problem):
+            yield _proved(shown), True
+        if is_slow and (values := _counterexample(problem, attempts)) is not None:
+            yield _refuted(problem, simplified(problem, values), {}), True
+    for effort in range(1, rounds + 1):
+        shown, assumptions = plain.advance(effort).shown, plain.cases.assumptions
+        if shown is None and plain.counterexample is None and plain.irrational is None:
+            shown = _more_generally(problem, attempts, plain, effort)
+        if (values := _counterexample(problem, attempts)) is not None:
+            yield _refuted(problem, simplified(problem, values), assumptions), True
+        elif shown is None:
+            is_over = all(search.is_over for search in attempts.searches.values())
+            yield Judgement("unknown", plain.hindrance, None, list(assumptions)), is_over
+        elif plain.inhabited or _has_point(problem):
+            yield _proved(shown), True
+        else:
+            yield _vacuous(shown), True
+
+
+def _at_once(problem: Problem, attempts: Attempts, effort: int, is_slow: bool) -> Shown | None:
+    """The generalisations that are likely to be quicker than the problem's own first round."""
+    for generalise in (as_sums, for_any_power) * is_slow + (with_named_parts,):
+        if (shown := generalise(problem, attempts, effort)) and not any(shown.assumptions.values()):
+            return shown
+    return None
+
+
+def _more_generally(
+    problem: Problem, attempts: Attempts, plain: Search, effort: int
+) -> Shown | None:
+    for generalise in _GENERALISATIONS:
+        shown = generalise(problem, attempts, effort)
+        if shown and set(shown.where_defined().assumptions) <= set(plain.cases.assumptions):
+            # The problem's own cases give its domain, if they could all be listed.
+            own = Shown((), plain.cases.assumptions)
+            return own + (shown if plain.obstacle else shown.where_defined())
+    return None
+
+
+def _counterexample(problem: Problem, attempts: Attempts) -> Values | None:
+    """Those of lemmas and of more general problems are tried too."""
+    found = (search.counterexample for search in attempts.searches.values())
+    for values in (values for values in found if values is not None):
+        if set(problem.names) <= set(values) and failing_claims(problem, values):
+            return {x: values[x] for x in problem.names}
+    return None
+
+
+def _plain_failure(problem: Problem) -> Values | None:
+    return next((values for values in points(problem) if failing_claims(problem, values)), None)
+
+
+def _has_point(problem: Problem) -> bool:
+    return any(failing_claims(problem, values) is not None for values in points(problem))
+
+
+def _in_dimensions(
+    problem: Problem, attempts: Attempts, rounds: int
+) -> Iterator[tuple[Judgement, bool]]:
+    arrays = problem.arrays
+    assert arrays is not None
+    reason = "no counterexample was found, and no proof for every dimension"
+    reason += f" is tried where {arrays.obstacle}." if arrays.obstacle else "."
+    line = Instance(problem, 0, 1)
+    if (values := _plain_failure(line.problem)) is not None:
+        yield _refuted_in(line, values), True
+    for effort in range(1, rounds + 1):
+        shown = None
+        with suppress(Stalled):
+            if not arrays.obstacle:
+                shown = in_every_dimension(problem.claims, problem.givens, arrays, attempts, effort)
+        if shown is None:
+            for instance in _instances(problem, attempts, effort):
+                if (values := _failing_point(instance.problem, attempts, effort)) is not None:
+                    yield _refuted_in(instance, values), True
+            yield Judgement("unknown", reason), False
+        elif _has_instance(problem, attempts):
+            steps = (Step(_notation(arrays)), *shown.steps)
+            yield _proved(replace(shown, steps=steps), " for every dimension"), True
+        else:
+            yield _vacuous(shown), True
+
+
+def _refuted_in(instance: Instance, values: Values) -> Judgement:
+    instance = instance.smallest(values)
+    values = simplified(instance.problem, values)
+    return replace(
+        _refuted(instance.problem, values, {}),
+        reason="the statement is false there, by exact and ball arithmetic.",
+        counterexample=instance.written(values),
+    )
+
+
+def _notation(arrays: Arrays) -> str:
+    words = {"vector": "entry", "matrix": "eigenvalue"}
+    names = (f"{entry_of(x, s)} is the i-th {words[s]} of {x}" for x, s in arrays.shapes.items())
+    basis = " Where a matrix acts on vectors, they are written in its eigenvectors."
+    return f"{', '.join(names)}.{basis * (len(set(arrays.shapes.values())) > 1)}"
+
+
+def _instances(problem: Problem, attempts: Attempts, effort: int) -> Iterator[Instance]:
+    """Small dimensions, and large ones in which the statement seems to fail."""
+    yield from (Instance(problem, 0, 1), Instance(problem, 1, 2))
+    for singles in (0, 1):
+        loose = Instance(problem, singles, None)
+        if (values := _failing_point(loose.problem, attempts, effort)) is not None:
+            yield from loose.near(values)
+            yield loose.sized(2 * int(values[loose.arrays.dimension].ceil()))
+    if effort > 1:
+        yield Instance(problem, 2, 3)
+
+
+def _failing_point(problem: Problem, attempts: Attempts, effort: int) -> Values | None:
+    search = attempts.search(problem)
+    if search.effort == 0 and (values := _plain_failure(problem)) is not None:
+        return values
+    return search.advance(effort).counterexample
+
+
+def _has_instance(problem: Problem, attempts: Attempts) -> bool:
+    def candidates() -> Iterator[Instance]:
+        yield from (Instance(problem, size - 1, size) for size in (1, 2, 3))
+        for loose in (Instance(problem, singles, None) for singles in (0, 1)):
+            yield from (near for values in points(loose.problem, 4) for near in loose.near(values))
+
+    return any(_has_point(x.problem) for x in candidates()) or any(
+        attempts.search(x.problem).advance(1).inhabited for x in candidates()
+    )
+
+
+def _proved(shown: Shown, scope: str = "") -> Judgement:
+    steps = "; ".join(methods(shown.steps)[:12]) or "exact simplification"
+    where = scope or (f" in each of {shown.cases} cases" if shown.cases > 1 else "")
+    working = f"{_LEGEND}\n\n{written(shown.steps) or 'In every case an alternative holds.'}"
+    return Judgement("proved", f"shown{where} by: {steps}.", None, list(shown.assumptions), working)
+
+
+def _vacuous(shown: Shown) -> Judgement:
+    reason = (
+        f"no point {'exists' if shown.cases == 0 else 'was found'} where the given holds and the "
+        "statement is defined, so a proof would say nothing. Check the conditions."
+    )
+    return Judgement("unknown", reason, None, list(shown.assumptions))
+
+
+def _refuted(problem: Problem, values: Values, assumptions: dict[str, bool]) -> Judgement:
+    """The point is in the domain, so it meets each assumption but those that narrow the domain."""
+    claim = (failing_claims(problem, values) or problem.claims)[0]
+    reason = f"{show(claim)} is false{' there' * bool(values)}, by exact and ball arithmetic."
+    meaning = Meaning({x: number(value) for x, value in values.items()}, constant_sign)
+    lines = [f"At {', '.join(f'{x} = {values[x]}' for x in problem.names) or 'face value'}:"]
+    for part in (part for part in claim.walk() if part.op in RELATIONS):
         try:
-            for effort in range(1, rounds + 1):
-                search.round(effort)
-                if search.is_over(effort):
-                    break
-                progress(search.judgement())
-        except _Refuted as refuted:
-            return search.refutation(simplified(problem, refuted.values))
-    return search.judgement()
+            left, right = (_decimal(meaning.value(side)) for side in part.args)
+        except (OutsideDomain, Stalled):
+            continue
+        lines.append(f"  in {show(part)}, the left side is {left} and the right side {right}.")
+    kept = [text for text, narrows in assumptions.items() if not narrows]
+    point = {x: str(values[x]) for x in problem.names}
+    return Judgement("refuted", reason, point, kept, "\n".join(lines))
 
 
-class _Search:
-    def __init__(self, problem: Problem) -> None:
-        self.problem = problem
-        self.prover = Prover(problem.names, _CAUTIOUS)
-        self.cases = Branches(problem, self.prover)
-        self.proof = Proof()
-        self.count = 0
-        self.unproved: list[_Goal] = []
-        self.inhabited = False
-        self.irrational: str | None = None  # where the statement fails off the rationals
-        self.obstacle = ""  # once set, some part of the domain is not covered
-
-    def is_over(self, effort: int) -> bool:
-        if self.obstacle or self.irrational is not None:
-            return effort >= 3  # no proof is possible, so only a counterexample is sought
-        return not self.unproved
-
-    def judgement(self) -> Judgement:
-        if self.irrational is not None:
-            reason = f"the statement is false{self.irrational}, but no rational counterexample"
-            return self._judgement("unknown", f"{reason} was found.")
-        if self.obstacle:
-            return self._judgement("unknown", self.obstacle)
-        if self.unproved:
-            where = _describe(self.unproved[0].case)
-            return self._judgement("unknown", f"no proof or counterexample was found{where}.")
-        if not self.inhabited:
-            found = "exists" if self.count == 0 else "was found"
-            return self._judgement(
-                "unknown",
-                f"no point {found} where the given holds and the statement is defined, so a proof "
-                "would say nothing. Check the conditions.",
-            )
-        steps = "; ".join(self.proof.steps[:12]) or "exact simplification"
-        where = f" in each of {self.count} cases" if self.count > 1 else ""
-        return self._judgement("proved", f"shown{where} by: {steps}.")
-
-    def round(self, effort: int) -> None:
-        strategy, depth, budget = ROUNDS[effort - 1]
-        self.prover.adopt(strategy)
-        queue, self.unproved = self.unproved + self._new_goals(), []
-        while queue:
-            queue.sort(key=lambda goal: len(goal.f.variables))  # small goals fail fastest
-            goal = queue.pop(0)
-            if self._prove(goal, depth, budget):
-                queue += self._new_goals()
-            else:
-                self.unproved.append(goal)
-                self._hunt(goal, effort)
-        if self.obstacle:
-            self._hunt_anywhere(effort)
-
-    def _new_goals(self) -> list[_Goal]:
-        goals = []
-        self.prover.budget = _CASES_BUDGET
-        try:
-            for case in self.cases:
-                self.count += 1
-                self.inhabited = self.inhabited or self.cases.has_point(case.cell)
-                for claim, gap in zip(self.problem.claims, case.gaps, strict=True):
-                    allowed = RELATIONS[claim.op]
-                    for sign in (1, -1):
-                        if -sign not in allowed:
-                            goals.append(_Goal(case, gap * sign, 0 not in allowed))
-            for goal in goals:
-                points = self.prover.samples(goal.case.cell.region)
-                self._test(goal, sorted(points, key=_height))
-        except (OutOfWork, Stalled) as error:
-            self.cases.pending.clear()
-            self.obstacle = (
-                f"the statement could not be split into cases: {str(error) or 'too many'}."
-            )
-        return goals
-
-    def _prove(self, goal: _Goal, depth: int, budget: int) -> bool:
-        self.prover.budget = budget
-        cell = goal.case.cell
-        try:
-            proof = self.prover.nonnegative(goal.f, cell.region, depth)
-            if proof and goal.strict and not self.prover.sign(goal.f, cell.region, depth):
-                if ZERO in proof.boundaries:
-                    return self.prover.is_empty(cell.region)
-                if cell.unsolved:
-                    proof = self.prover.nonnegative(goal.f - _MARGIN, cell.region, depth)
-                for boundary in proof.boundaries if proof and not cell.unsolved else ():
-                    self.cases.add_zeros(cell, boundary)
-        except (OutOfWork, Stalled):
-            return False
-        self.proof += Proof(proof.steps if proof else ())
-        return proof is not None
-
-    def _hunt(self, goal: _Goal, effort: int) -> None:
-        self.prover.budget = 1_500 * effort
-        try:
-            with ctx.workprec(PRECISION * 2 ** min(effort - 1, 4)):
-                self._test(goal, low_points(self.prover, goal.f, goal.case.cell.region, effort))
-        except (OutOfWork, Stalled):
-            return
-
-    def _hunt_anywhere(self, effort: int) -> None:
-        self.prover.budget = _CASES_BUDGET
-        for point in low_points(self.prover, ZERO, (), effort):
-            if failing_claim(self.problem, point.values) is not None:
-                raise _Refuted(point.values)
-
-    def _test(self, goal: _Goal, points: Iterable[Point]) -> None:
-        checks = 0
-        for point in points:
-            value = point(goal.f)
-            if value < 0 or (goal.strict and value.contains(0) and value.rad() < 1e-60):
-                values = completed(point.values, goal.case.values)
-                if values is not None and failing_claim(self.problem, values) is not None:
-                    raise _Refuted(values)
-                certain = (value < 0 or goal.f == ZERO) and not goal.case.cell.unsolved
-                if certain and values is None:
-                    self.irrational = _describe(goal.case)
-                if (checks := checks + 1) > 40:
-                    return
-
-    def refutation(self, values: Values) -> Judgement:
-        claim = self.problem.claims[failing_claim(self.problem, values) or 0]
-        reason = f"{show(claim)} is false{' there' * bool(values)}, by exact and ball arithmetic."
-        return self._judgement("refuted", reason, {x: str(values[x]) for x in self.problem.names})
-
-    def _judgement(
-        self, verdict: str, reason: str, point: dict[str, str] | None = None
-    ) -> Judgement:
-        used = {node.token.text for node in self.problem.nodes if node.op == "name"}
-        notes = [note for name, note in CONSTANTS.items() if name in used]
-        return Judgement(verdict, reason, point, self.cases.assumptions + notes)
-
-
-def _height(point: Point) -> int:
-    return sum(value.height_bits() for value in point.values.values())
-
-
-def _describe(case: Branch) -> str:
-    facts = [f"{name} = {value}" for name, value in case.values.items()]
-    facts += [f"{g} = 0" for g in case.cell.unsolved] or [f"{g} > 0" for g in case.cell.region]
-    where = ", ".join(facts)
-    return f" where {where}" if 0 < len(where) <= 200 else ""
+def _decimal(value: object) -> str:
+    if not isinstance(value, Form):
+        return "infinite"
+    exact, ball = value.rational, arb(Point({})(value))
+    return str(exact) if exact is not None and exact.height_bits() < 100 else ball.str(30)

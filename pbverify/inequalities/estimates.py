@@ -6,15 +6,18 @@ left, and each part is proved. So a bound that fails on the region only wastes t
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
+from itertools import combinations, islice, pairwise
 
-from pbverify.inequalities.forms import ONE, ZERO, Atom, Form, number, of, product
+from pbverify.inequalities.forms import ONE, ZERO, Atom, Form, number, of, product, total
 from pbverify.inequalities.functions import exp, log
-from pbverify.inequalities.prover import SIDE_DEPTH, Proof, Prover, by, every
+from pbverify.inequalities.proofs import Proof, by, every
+from pbverify.inequalities.prover import SIDE_DEPTH, Prover
 from pbverify.inequalities.sampling import Region
 
 _PADE_LENGTHS = (1, 3, 5, 7)
 _MAX_TERMS = 6
+_FEW_LOGS, _MANY_LOGS = 6, 14
+_NOISE = 1e-9
 
 
 def rational_logarithms(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
@@ -35,7 +38,7 @@ def rational_logarithms(prover: Prover, f: Form, region: Region, depth: int) -> 
         for weight, value in groups.items():
             chain.append(chain[-1] - weight * (value + _log_above(exp(-value), length)))
         if proof := prover.attempt(partial(_by_chain, prover, chain, region, depth)):
-            return by("Pade bounds on log") + proof
+            return by("Pade bounds on log", "Replace each logarithm by a Pade approximant.") + proof
     return None
 
 
@@ -58,7 +61,8 @@ def tangents(prover: Prover, f: Form, region: Region, depth: int) -> Proof | Non
                 rest = f - (term - 1 - log(term, prover.signs(region))) * number(c)
                 if proof := prover.attempt(partial(prover.nonnegative, rest, region, depth)):
                     boundaries = (term - 1,) if rest == ZERO else proof.boundaries
-                    return Proof(("exp(u) >= 1 + u", *proof.steps), boundaries)
+                    sentence = f"As t >= 1 + log(t) for t = {term}, it is at least {rest}."
+                    return (by("exp(u) >= 1 + u", sentence) + proof).strict_off(boundaries)
     return None
 
 
@@ -72,7 +76,7 @@ def bernoulli(prover: Prover, f: Form, region: Region, depth: int) -> Proof | No
         for bound in (ONE, r * (u - 1) + 1, u / (r * (-u + 1) + u)) if max(parts) == 1 else ():
             chain = [f, f + parts[1] * (bound - of(atom))]
             if proof := prover.attempt(partial(_by_chain, prover, chain, region, depth)):
-                return by("a bound on a power") + proof
+                return by("a bound on a power", f"Replace {atom.text} by {bound}.") + proof
     boundaries = [
         boundary for u, _ in powers.values() for boundary in prover.unsettled(u - 1, region)
     ]
@@ -95,4 +99,31 @@ def _by_chain(prover: Prover, chain: Sequence[Form], region: Region, depth: int)
     # A part says nothing where it is undefined, and neither would their sum.
     if not all(prover.is_analytic(g, region) for g in chain[1:]):
         return None
-    return every(Proof(), (prover.nonnegative(part, region, depth + 1) for part in parts))
+    step = by("", f"It is the sum of {' and '.join(part.text for part in parts)}.")
+    return every(step, (prover.nonnegative(part, region, depth + 1) for part in parts))
+
+
+def separate(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
+    """Prove a sum of many logarithms as two inequalities, each with some of them."""
+    logs = [atom for atom in f.atoms if atom.kind == "log" and atom.variables]
+    if not _FEW_LOGS < len(logs) <= _MANY_LOGS or len(f.variables) < 3:
+        return None
+    if any(max(f.coefficients(atom)) > 1 for atom in logs):
+        return None
+    terms = [f.coefficients(atom)[1] * of(atom) for atom in logs]
+    if (f - total(terms)).size[0]:
+        return None
+    # Rounded values only pick the parts to try.
+    rows = [[float(point(g)) for g in (f, *terms)] for point in prover.samples(region)]
+    prover.spend(len(logs) ** 2)
+    subsets = (s for n in range(2, len(logs) // 2 + 1) for s in combinations(range(len(logs)), n))
+    likely = (
+        subset
+        for subset in subsets
+        if all(-_NOISE <= sum(row[k] for k in subset) <= whole + _NOISE for whole, *row in rows)
+    )
+    for subset in islice(likely, 3):
+        chain = [f, total(terms[k] for k in subset)]
+        if proof := prover.attempt(partial(_by_chain, prover, chain, region, depth)):
+            return by("separate inequalities", "Its logarithms fall into two groups.") + proof
+    return None

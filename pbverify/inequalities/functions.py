@@ -9,7 +9,9 @@ from functools import lru_cache
 
 from flint import fmpq, fmpz
 
+from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio
+from pbverify.inequalities.balls import Point, middle
 from pbverify.inequalities.forms import (
     ONE,
     PI,
@@ -24,12 +26,17 @@ from pbverify.inequalities.forms import (
     total,
     variable,
 )
+from pbverify.rules import expr
+from pbverify.rules.functions import FUNCTIONS
 
 # The sign, -1, 0 or 1, that an expression has at every point of interest; None if not known.
 SignOf = Callable[[Form], int | None]
 
 MAX_MULTIPLE = 40  # exp(p/q*x) is a power of exp(x/q) only for p and q up to this
 MAX_ANGLE_MULTIPLE = 6
+MAX_EXPANDED_POWER = 1000
+MAX_FLOOR = 8
+_ARGUMENT = expr.name("x")
 _SMALL_PRIMES = [n for n in range(2, 100) if fmpz(n).is_prime()]
 
 
@@ -136,26 +143,112 @@ def sin_cos(u: Form) -> tuple[Form, Form]:
     return sin, cos
 
 
-def atan(u: Form) -> Form:
-    if u.top.leading_coefficient() < 0:
-        return -atan(-u)
-    if u in (ZERO, ONE):
-        return u * PI / 4
-    return applied("atan", u)
+def is_odd(kind: str) -> bool:
+    return kind in FUNCTIONS and FUNCTIONS[kind].parity == "odd"
+
+
+def amplitude(kind: str) -> Form | None:
+    """The least bound on a function's magnitude, if its range is centred on 0."""
+    span = FUNCTIONS[kind].range if kind in FUNCTIONS else None
+    if span is None or span.low is None or span.high is None:
+        return None
+    low, high = (_from_table(end, ZERO, _unknown) for end in (span.low, span.high))
+    return high if low == -high else None
+
+
+def operate(op: str, a: Form, b: Form, sign: SignOf) -> Form:
+    """Arithmetic, or a function from the table, which ignores `b`."""
+    match op:
+        case "neg":
+            return -a
+        case "+":
+            return a + b
+        case "-":
+            return a - b
+        case "*":
+            return a * b
+        case "/":
+            return divide(a, b, sign)
+        case "^":
+            return _power(a, b, sign)
+        case "exp":
+            return exp(a)
+        case "log":
+            return log(a, sign)
+        case "sqrt":
+            return root(a, 2, sign)
+        case "sin" | "cos":
+            return sin_cos(a)[op == "cos"]
+        case "abs":
+            return a * _known(a, sign)
+        case "sign":
+            return number(_known(a, sign))
+        case "floor":
+            return _floor(a, sign)
+    if definition := FUNCTIONS[op].definition:
+        return _from_table(definition(_ARGUMENT), a, sign)
+    return _primitive(op, a)
+
+
+def _unknown(_: Form) -> None:
+    return None
+
+
+def _known(u: Form, sign: SignOf) -> int:
+    if (found := sign(u)) is None:
+        raise Stalled("a sign could not be found")
+    return found
+
+
+def _from_table(formula: expr.Expr, u: Form, sign: SignOf) -> Form:
+    """A formula of the function table, at the argument `u`."""
+    if formula.op == "number":
+        return number(fmpq(*formula.value.as_integer_ratio()))
+    if not formula.args:
+        return PI if formula.op == "pi" else u
+    a, b, *_ = *(_from_table(arg, u, sign) for arg in formula.args), ZERO
+    return operate(formula.op, a, b, sign)
+
+
+def _primitive(kind: str, u: Form) -> Form:
+    """A function such as atan or erf, known by its row's derivative, range and values."""
+    if FUNCTIONS[kind].smoothness != "smooth" or FUNCTIONS[kind].requirements(_ARGUMENT):
+        raise Stalled(f"{kind} is not smooth everywhere, and has no definition in other functions")
+    if is_odd(kind) and u.top.leading_coefficient() <= 0:
+        return ZERO if u == ZERO else -_primitive(kind, -u)
+    return PI / 4 if (kind, u) == ("atan", ONE) else applied(kind, u)
+
+
+def _power(base: Form, exponent: Form, sign: SignOf) -> Form:
+    n = exponent.rational
+    if n is not None and n.q == 1:
+        if abs(n) <= MAX_EXPANDED_POWER:
+            return base ** int(n.p) if n >= 0 else divide(ONE, base, sign) ** -int(n.p)
+        if _known(base, sign) < 0:
+            return exp(exponent * log(-base, sign)) * (-1 if n.p % 2 else 1)
+    if _known(base, sign) == 0 and _known(exponent, sign) >= 0:
+        return ZERO if _known(exponent, sign) else ONE
+    return exp(exponent * log(base, sign))
+
+
+def _floor(u: Form, sign: SignOf) -> Form:
+    """Found by asking on which side of each integer `u` lies, from 0 or from a constant's size."""
+    n = number((u.rational or middle(Point({})(u)) or fmpq(0)).floor())
+    for _ in range(MAX_FLOOR):
+        if _known(u - n, sign) < 0:
+            n -= 1
+        elif _known(u - n - 1, sign) >= 0:
+            n += 1
+        else:
+            return n
+    raise Stalled("floor takes too many values")
 
 
 def apply(atom: Atom, arg: Form, sign: SignOf) -> Form:
     """The atom's function at another argument."""
-    match atom.kind:
-        case "log":
-            return log(arg, sign)
-        case "root":
-            return root(arg, atom.index, sign)
-        case "exp":
-            return exp(arg / atom.index)
-        case "atan":
-            return atan(arg)
-    return sin_cos(arg)[atom.kind == "cos"]
+    if atom.kind == "root":
+        return root(arg, atom.index, sign)
+    return operate(atom.kind, arg / atom.index if atom.index > 1 else arg, ZERO, sign)
 
 
 def substitute(f: Form, values: Mapping[str, Form], sign: SignOf) -> Form:
@@ -189,14 +282,8 @@ def _atom_derivative(atom: Atom, name: str) -> Form:
         return ONE
     u, du = atom.arg, derivative(atom.arg, name)
     match atom.kind:
-        case "log":
-            return du / u
         case "root":
             return of(atom) * du / (u * atom.index)
         case "exp":
             return of(atom) * du / atom.index
-        case "atan":
-            return du / (u * u + 1)
-        case "sin":
-            return applied("cos", u) * du
-    return -applied("sin", u) * du
+    return _from_table(FUNCTIONS[atom.kind].derivative(_ARGUMENT), u, _unknown) * du

@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, applied, number, of, variable
-from pbverify.inequalities.functions import SignOf, apply, atan, derivative, exp, substitute
+from pbverify.inequalities.functions import SignOf, amplitude, apply, derivative, exp, substitute
+from pbverify.rules.functions import FUNCTIONS
 
 _NAME = "t'"  # which no statement can use
 _T = variable(_NAME)
@@ -169,7 +170,11 @@ class _Expansion:
         c, scale = self.leading(atom.arg)
         if atom.kind == "atan":
             unbounded = self.growth(scale) > 0
-            return PI * self.sign(c) / 2 - atan(ONE / atom.arg) if unbounded else of(atom)
+            return (
+                PI * self.sign(c) / 2 - apply(atom, ONE / atom.arg, self.known.sign)
+                if unbounded
+                else of(atom)
+            )
         if scale == _UNIT:
             return of(atom)
         rest = apply(atom, atom.arg / scale.value(), lambda _: None)
@@ -200,13 +205,13 @@ class _Expansion:
         if atom.kind == "log" and scale != _UNIT:
             return self.logarithm(scale)
         growth = self.growth(scale)
-        if growth < 0:
-            return (ONE, _UNIT) if atom.kind == "cos" else (c, scale)
+        if growth < 0 and atom.kind in ("sin", "atan"):
+            return c, scale
         if growth > 0:
-            if atom.kind != "atan":
-                raise Stalled("an oscillation has no limit")
-            return PI * self.sign(c) / 2, _UNIT
-        value = apply(atom, c, self.known.sign)
+            if not (FUNCTIONS[atom.kind].monotone and (bound := amplitude(atom.kind))):
+                raise Stalled(f"{atom.kind} has no known limit")
+            return bound * self.sign(c), _UNIT
+        value = apply(atom, c if growth == 0 else ZERO, self.known.sign)
         if value == ZERO:
             return self.integral(*self.leading(derivative(of(atom), _NAME)))
         return value, _UNIT

@@ -10,21 +10,26 @@ from functools import reduce
 from flint import fmpq
 
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.forms import ONE, PI, ZERO, Form, number, variable
-from pbverify.inequalities.functions import (
-    NoValue,
-    SignOf,
-    atan,
-    divide,
-    exp,
-    log,
-    root,
-    sin_cos,
+from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, number, variable
+from pbverify.inequalities.functions import NoValue, SignOf, exp, log, operate
+from pbverify.inequalities.trees import (
+    RELATIONS,
+    call,
+    combine,
+    filled,
+    integer,
+    joined,
+    name,
+    operands,
+    operation,
+    show,
+    variables,
 )
-from pbverify.inequalities.statement import RELATIONS, show, variables
+from pbverify.rules import expr, printing
+from pbverify.rules.functions import FUNCTIONS
 from pbverify.rules.syntax import Tree
 
-MAX_EXPANDED_POWER = 1000
+Comparison = tuple[str, Form]  # a relation, and what it compares with 0
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,15 @@ Value = Form | Infinite
 
 
 class OutsideDomain(Exception):
-    """Part of the statement has no value. The message is the condition that it needs."""
+    """Part of the statement has no value here. The message is the condition that it needs.
+
+    The condition `narrows` the statement if that has a value at some points that break it, as x^y
+    has where x is negative and y an integer.
+    """
+
+    def __init__(self, condition: str, narrows: bool = False) -> None:
+        super().__init__(condition)
+        self.narrows = narrows
 
 
 class Meaning:
@@ -54,11 +67,46 @@ class Meaning:
         return sign
 
     def holds(self, condition: Tree) -> bool:
-        if condition.op == "not":
-            return not self.holds(condition.args[0])
-        if condition.op in ("and", "or"):
-            return (all if condition.op == "and" else any)(map(self.holds, condition.args))
-        return self.sign(self.gap(condition)) in RELATIONS[condition.op]
+        if condition.op == "and":
+            return all(map(self.holds, condition.args))
+        if condition.op != "or":
+            return self.sign(self.gap(condition)) in RELATIONS[condition.op]
+        try:
+            return self._any(operands(condition, "or"))
+        except OutsideDomain as outside:
+            # An alternative that has no value does not hold, and the others do not assume it has.
+            if outside.narrows:
+                raise
+            return False
+
+    def _any(self, alternatives: list[Tree]) -> bool:
+        """Whether one holds. If none does and some have no value, nor has the whole."""
+        missing = {}
+        for index, alternative in enumerate(alternatives):
+            try:
+                if self.holds(alternative):
+                    return True
+            except OutsideDomain as outside:
+                missing[index] = outside
+        if not missing:
+            return False
+        index = max(missing, key=lambda index: missing[index].narrows)
+        others = " or ".join(show(other) for i, other in enumerate(alternatives) if i != index)
+        raise OutsideDomain(f"{missing[index]}, unless {others}", missing[index].narrows)
+
+    def obligations(self, claim: Tree) -> list[Comparison]:
+        """Comparisons that all hold just where the claim does."""
+        if claim.op == "and":
+            return [found for part in claim.args for found in self.obligations(part)]
+        if claim.op != "or":
+            return [(claim.op, self.gap(claim))]
+        # The easy alternatives are decided by cases, and the hardest is left to be proved.
+        alternatives = sorted(operands(claim, "or"), key=lambda tree: len(show(tree)))
+        try:
+            return [] if self._any(alternatives[:-1]) else self.obligations(alternatives[-1])
+        except OutsideDomain:
+            self._any(alternatives)  # which raises in turn, unless one of them holds
+            return []
 
     def gap(self, comparison: Tree) -> Form:
         """Something with the sign of the left side minus the right."""
@@ -69,7 +117,7 @@ class Meaning:
             return number(fmpq(*tree.number.as_integer_ratio()))
         if tree.op == "name":
             return self.values.get(tree.token.text, variable(tree.token.text))
-        op = tree.token.text if tree.op == "call" else tree.op
+        op = operation(tree)
         args = [self.value(arg) for arg in tree.args]
         if op in ("min", "max"):
             wanted = 1 if op == "max" else -1
@@ -78,58 +126,11 @@ class Meaning:
         if len(finite) < len(args):
             return self._extended(tree, op, args)
         try:
-            return self._finite(op, *finite)
+            return (
+                self._kl(*finite) if op == "kl" else operate(op, finite[0], finite[-1], self.sign)
+            )
         except NoValue:
-            raise OutsideDomain(_domain(tree, op, finite)) from None
-
-    def _finite(self, op: str, a: Form, b: Form = ZERO) -> Value:
-        match op:
-            case "neg":
-                return -a
-            case "+":
-                return a + b
-            case "-":
-                return a - b
-            case "*":
-                return a * b
-            case "/":
-                return divide(a, b, self.sign)
-            case "^":
-                return self._power(a, b)
-            case "abs":
-                return a * self.sign(a)
-            case "exp":
-                return exp(a)
-            case "log":
-                return log(a, self.sign)
-            case "sqrt":
-                return root(a, 2, self.sign)
-            case "sinh":
-                return (exp(a) - exp(-a)) / 2
-            case "cosh":
-                return (exp(a) + exp(-a)) / 2
-            case "tanh":
-                return (exp(a * 2) - 1) / (exp(a * 2) + 1)
-            case "atanh":
-                return (log(a + 1, self.sign) - log(-a + 1, self.sign)) / 2
-            case "sin" | "cos":
-                return sin_cos(a)[op == "cos"]
-            case "tan":
-                return divide(*sin_cos(a), self.sign)
-            case "atan":
-                return atan(a)
-        return self._kl(a, b)
-
-    def _power(self, base: Form, exponent: Form) -> Form:
-        n = exponent.rational
-        if n is not None and n.q == 1:
-            if abs(n) <= MAX_EXPANDED_POWER:
-                return base ** int(n.p) if n >= 0 else divide(ONE, base, self.sign) ** -int(n.p)
-            if self.sign(base) < 0:
-                return exp(exponent * log(-base, self.sign)) * (-1 if n.p % 2 else 1)
-        if self.sign(base) == 0 and self.sign(exponent) >= 0:
-            return ZERO if self.sign(exponent) else ONE
-        return exp(exponent * log(base, self.sign))
+            raise _outside(tree, op, finite) from None
 
     def _kl(self, u: Form, v: Form) -> Value:
         pairs = (u, v), (-u + 1, -v + 1)
@@ -160,7 +161,7 @@ class Meaning:
             return Infinite(1)
         elif op == "^" and first == Infinite(1) and isinstance(last, Form):
             return {1: first, 0: ONE, -1: ZERO}[self.sign(last)]
-        raise OutsideDomain(f"every kl in {show(tree)} is finite")
+        raise OutsideDomain(f"every kl in {show(tree)} is finite", narrows=True)
 
 
 def _gap(a: Value, b: Value) -> Form:
@@ -170,21 +171,42 @@ def _gap(a: Value, b: Value) -> Form:
     return number(left - right)
 
 
-def _domain(tree: Tree, op: str, args: list[Form]) -> str:
-    """The condition under which the outermost operation of the tree has a value."""
+def _outside(tree: Tree, op: str, args: list[Form]) -> OutsideDomain:
+    """With the condition under which the outermost operation of the tree has a value."""
     first, last = show(tree.args[0]), show(tree.args[-1])
     if op == "kl":
         sides = [arg for arg in tree.args if variables(arg)]
-        return " and ".join(f"0 <= {show(arg)} <= 1" for arg in sides or tree.args)
+        return OutsideDomain(" and ".join(f"0 <= {show(arg)} <= 1" for arg in sides or tree.args))
     if op == "^":
         n = None if variables(tree.args[1]) else args[1].rational
         if n is None:
-            return f"{first} > 0, or {first} == 0 and {last} >= 0"
-        return f"{first} {'!=' if n.q == 1 else '>=' if n > 0 else '>'} 0"
-    return {
-        "/": f"{last} != 0",
-        "log": f"{first} > 0",
-        "sqrt": f"{first} >= 0",
-        "tan": f"cos({first}) != 0",
-        "atanh": f"-1 < {first} < 1",
-    }[op]
+            return OutsideDomain(f"{first} > 0, or {first} == 0 and {last} >= 0", narrows=True)
+        return OutsideDomain(f"{first} {'!=' if n.q == 1 else '>=' if n > 0 else '>'} 0")
+    if op == "/":
+        return OutsideDomain(f"{last} != 0")
+    needed = map(printing.show, FUNCTIONS[op].requirements(expr.name("x")))
+    return OutsideDomain(" and ".join(show(filled(text, x=tree.args[0])) for text in needed))
+
+
+def tree_of(f: Form) -> Tree:
+    """A tree that has the value of `f` wherever `f` is defined."""
+    if not f.bottom.is_one():
+        return combine("/", tree_of(f.numerator), tree_of(f.denominator))
+    terms = []
+    for c, powers in f.monomials:
+        factors = [_raised(_tree_of_atom(atom), integer(n)) for atom, n in powers]
+        term = joined("*", factors if factors and c.p == 1 else [integer(c.p), *factors])
+        terms.append(term if c.q == 1 else combine("/", term, integer(c.q)))
+    return joined("+", terms or [integer(0)])
+
+
+def _raised(base: Tree, exponent: Tree) -> Tree:
+    return base if show(exponent) == "1" else combine("^", base, exponent)
+
+
+def _tree_of_atom(atom: Atom) -> Tree:
+    if atom.kind in ("variable", "pi"):
+        return name(atom.text)
+    if atom.kind == "root":
+        return _raised(tree_of(atom.arg), tree_of(ONE / atom.index))
+    return call(atom.kind, tree_of(atom.arg / atom.index))

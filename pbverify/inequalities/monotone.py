@@ -15,17 +15,10 @@ from flint import fmpq
 from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import Point, side, simplest_between
 from pbverify.inequalities.forms import ONE, PI, ZERO, Form, applied, number, of, product, variable
-from pbverify.inequalities.functions import NoValue, derivative, exp, log, substitute
+from pbverify.inequalities.functions import NoValue, derivative, exp, is_odd, log, substitute
 from pbverify.inequalities.limits import Parameters, limit
-from pbverify.inequalities.prover import (
-    SIDE_DEPTH,
-    Proof,
-    Prover,
-    by,
-    case_split,
-    every,
-    including,
-)
+from pbverify.inequalities.proofs import Proof, by, case_split, every
+from pbverify.inequalities.prover import SIDE_DEPTH, Prover, including, is_affine
 from pbverify.inequalities.sampling import Region
 from pbverify.inequalities.solving import solved_for, threshold
 
@@ -161,7 +154,7 @@ def exact_zeros(
     ]
     logs = [atom.arg for atom in h.all_atoms if atom.kind == "log"]
     levels = [u - 1 for u in logs] + [u - v for u, v in combinations(logs, 2)]
-    levels += [atom.arg for atom in h.all_atoms if atom.kind in ("exp", "sin", "atan")]
+    levels += [atom.arg for atom in h.all_atoms if atom.kind == "exp" or is_odd(atom.kind)]
     for level in levels:
         for base, _ in level.factors[1]:
             if base.depending_on(name) == list(x.atoms):
@@ -178,6 +171,16 @@ def exact_zeros(
         for guess in dict.fromkeys(guesses)
         if vanishes(guess) and len(prover.seen(x - guess, region)) == 2
     ]
+
+
+def plane_in(prover: Prover, h: Form, region: Region) -> Form | None:
+    """A plane on which `h` seems to be 0. Any may cut a region, so a guess is safe."""
+    for name in sorted(h.variables):
+        for guess in exact_zeros(prover, h, name, region):
+            plane = variable(name) - guess
+            if plane.bottom.is_one() and is_affine(plane):
+                return plane.factors[1][0][0]
+    return None
 
 
 def _descend(
@@ -202,11 +205,26 @@ def _descend(
         if false or not (rising := prover.nonnegative(slope * sign, path, depth)):
             continue
         proofs = (_at_end(prover, name, sign, *goal, depth) for goal in ends)
-        if proof := every(by(f"monotonicity in {name}") + rising, proofs):
+        if proof := every(_monotonicity(g, name, slope, sign, ends) + rising, proofs):
             # Where the slope is not 0 on all of the path, g exceeds its limit.
             boundaries = [w for w in rising.boundaries if not _is_crossed(prover, w, name, path)]
             return Proof(proof.steps, tuple(boundaries))
     return None
+
+
+def _monotonicity(
+    g: Form, name: str, slope: Form, sign: int, ends: list[tuple[Form | None, Form, Region]]
+) -> Proof:
+    far, moves = ("-infinity", "falls") if sign > 0 else ("infinity", "rises")
+    limits = (
+        f"as {name} {moves} to {far if end is None else end}, which has the sign of {value}"
+        for end, value, _ in ends
+    )
+    sentence = (
+        f"It has the sign of {g}, whose derivative in {name} is {slope}. That is never "
+        f"{'negative' if sign > 0 else 'positive'}, so look at the limit {', or '.join(limits)}."
+    )
+    return by(f"monotonicity in {name}", sentence)
 
 
 def _at_end(

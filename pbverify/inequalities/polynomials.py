@@ -7,11 +7,12 @@ solution, since their solutions form an open set, and it needs only rational sam
 from collections.abc import Callable, Iterable, Sequence
 from itertools import combinations, pairwise
 
-from flint import arb, ctx, fmpq, fmpq_mpoly, fmpq_poly
+from flint import arb, fmpq, fmpq_mpoly, fmpq_poly
 
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import coefficients
 from pbverify.inequalities.balls import ends, simplest_between
+from pbverify.precision import working_precision
 
 MAX_ELIMINATION = 40_000  # an estimate of the work in one resultant
 MAX_ROOTS = 260
@@ -23,7 +24,7 @@ def real_roots(polynomials: Iterable[fmpq_poly]) -> list[tuple[fmpq, fmpq]]:
     if any(q.degree() > MAX_ROOTS for q in factors):
         raise Stalled("a polynomial's degree is too high")
     for precision in (32, 256, 4096):
-        with ctx.workprec(precision):
+        with working_precision(precision):
             roots = sorted(interval for q in factors for interval in _irreducible_roots(q))
         if all(left[1] < right[0] for left, right in pairwise(roots)):
             return roots

@@ -5,7 +5,7 @@ is continuous, so a nowhere dense set may be ignored in showing f >= 0. What was
 as the proof's *boundaries*, which is where f > 0 may fail.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
@@ -23,6 +23,7 @@ from pbverify.inequalities.balls import (
 )
 from pbverify.inequalities.forms import ONE, ZERO, Form, product
 from pbverify.inequalities.functions import NoValue, SignOf
+from pbverify.inequalities.proofs import Proof, Step, by, case_split, every
 from pbverify.inequalities.relaxation import Relaxation
 from pbverify.inequalities.sampling import Region, Values, draws, inside
 
@@ -35,31 +36,6 @@ class OutOfWork(Exception):
     """The budget of steps is spent."""
 
 
-@dataclass(frozen=True)
-class Proof:
-    """That f >= 0, and that f > 0 wherever none of the `boundaries` is 0."""
-
-    steps: tuple[str, ...] = ()
-    boundaries: tuple[Form, ...] = ()
-
-    def __add__(self, other: "Proof") -> "Proof":
-        steps, boundaries = self.steps + other.steps, self.boundaries + other.boundaries
-        return Proof(tuple(dict.fromkeys(steps)), tuple(dict.fromkeys(boundaries)))
-
-
-def by(step: str, *boundaries: Form) -> Proof:
-    return Proof((step,), boundaries)
-
-
-def every(first: Proof, proofs: Iterable[Proof | None]) -> Proof | None:
-    """The proofs joined, stopping at the first that is missing."""
-    for proof in proofs:
-        if proof is None:
-            return None
-        first += proof
-    return first
-
-
 # A tactic gets an irreducible polynomial in atoms, and the depth left for its subgoals.
 Tactic = Callable[["Prover", Form, Region, int], Proof | None]
 
@@ -68,6 +44,7 @@ Tactic = Callable[["Prover", Form, Region, int], Proof | None]
 class Strategy:
     direct: Sequence[Tactic]  # which need no depth, and are tried on a goal once
     recursive: Sequence[Tactic]
+    plane: Callable[["Prover", Form, Region], Form | None]  # on which a factor changes sign
     share: float  # of the remaining budget that one of several alternatives may spend
 
 
@@ -181,15 +158,20 @@ class Prover:
             self._failed[goal] = tried
             raise
         if proof is not None:
-            self._proofs[goal] = Proof(proof.steps, (f,)) if ZERO in proof.boundaries else proof
+            steps = (Step(f"{f} >= 0", proof.steps, region=region),) if proof.steps else ()
+            self._proofs[goal] = Proof(
+                steps, (f,) if ZERO in proof.boundaries else proof.boundaries
+            )
         return self._proofs.get(goal)
 
     def _search(self, f: Form, region: Region, depth: int, fresh: bool) -> Proof | None:
         self.spend(1)
         if not f.variables and constant_sign(f) == 1:
-            return Proof() if f.rational is not None else by("ball arithmetic")
+            return (
+                Proof() if f.rational is not None else by("ball arithmetic", "By ball arithmetic.")
+            )
         if self.is_empty(region):
-            return Proof()
+            return by("", "No point meets these conditions.")
         content, factors = f.factors
         if abs(content) != 1 or [n for _, n in factors] != [1]:
             return self._by_factors(f, region, depth)
@@ -212,12 +194,19 @@ class Prover:
             if found := self.semidefinite(base, region, depth):
                 sign, proof = sign * found[0], proof + found[1]
             elif len(self.seen(base, region)) == 2:
-                return self.by_cases(f, region, [base], depth)
+                plane = self.strategy.plane(self, base, region) if base.size[0] else None
+                simply = self.by_cases(f, region, [plane], depth) if plane else None
+                return simply or self.by_cases(f, region, [base], depth)
             else:
                 return None
-        if not odd:
-            return proof + by("factorisation") if sign > 0 else None
-        return every(proof, [self.nonnegative(odd[-1] * sign, region, depth)])
+        if not odd and sign < 0:
+            return None
+        last = self.nonnegative(odd[-1] * sign, region, depth) if odd else Proof()
+        if last is None or (len(factors) == len(odd) == 1 and factors[0][1] == 1 and last.steps):
+            return last  # only a number was taken out
+        powers = (f"({base})" + f"^{n}" * (n != 1) for base, n in factors)
+        factored = "*".join([str(content)] * (content != 1) + list(powers))
+        return by("factorisation" * (not odd), f"It factors as {factored}.") + proof + last
 
     def semidefinite(self, f: Form, region: Region, depth: int) -> tuple[int, Proof] | None:
         """A sign s and a proof that s*f >= 0."""
@@ -319,13 +308,6 @@ class Prover:
     def unsettled(self, f: Form, region: Region) -> list[Form]:
         """The factors of `f` whose sign is not known."""
         return [base for base, _ in f.factors[1] if not self.sign(base, region)]
-
-
-def case_split(boundaries: Sequence[Form]) -> Proof:
-    texts = [
-        boundary.text if len(boundary.text) <= 24 else "a factor" for boundary in boundaries[:1]
-    ]
-    return Proof(tuple(f"cases on the sign of {text}" for text in texts), tuple(boundaries))
 
 
 def including(region: Region, g: Form) -> Region:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 
-from flint import ctx, fmpq, fmpq_mpoly
+from flint import fmpq, fmpq_mpoly
 
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import coefficients, ring_of
 from pbverify.inequalities.balls import Point, ends
 from pbverify.inequalities.forms import Atom, Form, of, polynomial
 from pbverify.inequalities.polynomials import common_solution, touching
+from pbverify.precision import working_precision
 
 MAX_UNKNOWNS = 7
 
@@ -49,7 +50,7 @@ class Relaxation:
     def _range(self, atom: Atom) -> list[fmpq_mpoly]:
         if atom.variables:
             return [self.image[atom]] if atom.kind in ("exp", "root") else []
-        with ctx.workprec(64):
+        with working_precision(64):
             interval = ends(Point({})(of(atom)))
         if interval is None:
             return []

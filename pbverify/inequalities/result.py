@@ -10,7 +10,7 @@ from pbverify.text import labelled
 class Judgement:
     """`verdict` is "proved", "refuted" or "unknown", and `reason` says how or why.
 
-    `counterexample` maps each variable to a rational number as text. `assumptions` lists what
+    `counterexample` maps each variable to its exact value as text. `assumptions` lists what
     was added to the given so that the statement has a meaning.
     """
 
@@ -18,6 +18,11 @@ class Judgement:
     reason: str
     counterexample: dict[str, str] | None = None
     assumptions: list[str] = field(default_factory=list)
+    _working: str = field(default="", repr=False, compare=False)
+
+    def explain(self) -> str:
+        """The steps of a proof with their intermediate claims, or the values that refute."""
+        return self._working or f"There is no proof to show: {self.reason}"
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self)

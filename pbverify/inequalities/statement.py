@@ -1,118 +1,134 @@
-"""What may be asked: reading and checking a statement, and writing its parts back as text."""
+"""What may be asked: reading a statement and its conditions, and checking their form."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from pbverify.errors import InputError, did_you_mean
+from pbverify.inequalities import arrays
+from pbverify.inequalities.arrays import Arrays
+from pbverify.inequalities.trees import (
+    ARITHMETIC,
+    CONSTANTS,
+    RELATIONS,
+    call,
+    filled,
+    operands,
+    show,
+    variables,
+    with_args,
+    without_not,
+)
+from pbverify.rules.functions import FUNCTIONS, SPELLINGS
 from pbverify.rules.syntax import Tree, parse_expression
 
-RELATIONS = {"<": {-1}, "<=": {-1, 0}, ">": {1}, ">=": {0, 1}, "==": {0}, "!=": {-1, 1}}
-CONSTANTS = {"e": "e is Euler's number, 2.718...", "pi": "pi is the constant 3.141..."}
-_UNARY = "abs atan atanh cos cosh exp log sin sinh sqrt tan tanh"
-_ARGUMENTS = {**dict.fromkeys(_UNARY.split(), 1), "kl": 2, "min": 2, "max": 2}
-_RENAMED = {"ln": "log", "arctan": "atan", "artanh": "atanh", "arctanh": "atanh"}
-_PRECEDENCE = {"+": 1, "-": 1, "*": 2, "/": 2, "neg": 2, "^": 3}
 MAX_CONDITIONS = 100
+_MANY = 10**6
+# The least and the greatest number of arguments, where those are not both 1.
+_ARGUMENTS = {
+    "log": (1, 2),
+    "kl": (2, 2),
+    **dict.fromkeys(("min", "max"), (1, _MANY)),
+    **arrays.ARGUMENTS,
+}
+# Without brackets these are surely a slip. Others, such as sign and norm, may name a variable.
+_NEVER_VARIABLES = "abs atan atanh cos cosh exp kl log max min sin sinh sqrt tan tanh"
 
 
 @dataclass(frozen=True)
 class Problem:
-    """Every comparison in `claims` is to hold wherever all of `givens` do."""
+    """Each of `claims` is to hold wherever all of `givens` do. Neither holds a `not`.
+
+    With `arrays`, some names stand for an entry of a vector, or for a sum over the entries.
+    """
 
     claims: tuple[Tree, ...]
     givens: tuple[Tree, ...]
-
-    @property
-    def nodes(self) -> Iterator[Tree]:
-        return (node for tree in (*self.givens, *self.claims) for node in walk(tree))
+    arrays: Arrays | None = None
+    notes: tuple[str, ...] = ()  # on how the text was read
 
     @property
     def names(self) -> list[str]:
-        return sorted({name for tree in (*self.givens, *self.claims) for name in variables(tree)})
+        return sorted(variables(*self.givens, *self.claims))
+
+
+def posed(claims: Iterable[Tree], givens: Iterable[Tree]) -> Problem:
+    # Plain conditions come first, since they keep the functions in the others defined.
+    def difficulty(tree: Tree) -> tuple[bool, int]:
+        return any(part.op == "call" for part in tree.walk()), tree.depth
+
+    distinct = {show(given): given for given in _conjuncts(givens)}
+    return Problem(tuple(_conjuncts(claims)), tuple(sorted(distinct.values(), key=difficulty)))
 
 
 def read(statement: str, given: Sequence[str]) -> Problem:
     if len(given) > MAX_CONDITIONS:
         raise InputError(f"there are {len(given):,} conditions; the limit is {MAX_CONDITIONS}.")
-    claims = tuple(_conjuncts(parse_expression(statement)))
-    for claim in claims:
-        if claim.op in ("or", "not", "!="):
-            raise claim.token.error(
-                f"a statement cannot use '{claim.op}'. State an inequality or an identity, and "
-                "put the conditions for it in the given."
+    claim = _condition(parse_expression(statement))
+    for part in claim.walk():
+        if part.op in ("not", "!="):
+            raise part.token.error(
+                f"a statement cannot use '{part.op}'. State an inequality or an identity, or "
+                "several joined by 'and' and 'or'."
             )
-        _check_condition(claim)
-    givens = [tree for text in given for tree in _conjuncts(parse_expression(text))]
+    shapes, conditions = arrays.declarations(given)
+    givens = _conjuncts(_condition(parse_expression(text)) for text in conditions)
     for tree in givens:
-        _check_condition(tree)
-        for node in walk(tree) if not variables(tree) else ():
-            if node.op == "name":
-                raise node.token.error(
-                    f"{CONSTANTS[node.token.text]} It takes no condition: give your variable "
+        for part in tree.walk() if not variables(tree) else ():
+            if part.op == "name":
+                raise part.token.error(
+                    f"{CONSTANTS[part.token.text]} It takes no condition: give your variable "
                     "another name."
                 )
-    # Plain conditions come first, since they keep the functions in the others defined.
-    givens.sort(key=lambda tree: (any(n.op == "call" for n in walk(tree)), tree.depth))
-    return Problem(claims, tuple(givens))
+    used = {part.token.text for tree in (claim, *givens) for part in tree.walk()}
+    reader = arrays.Reader(shapes)
+    givens = [without_not(tree) for tree in reader.conditions(givens)]
+    plain = posed([reader.condition(claim)], givens)
+    notes = [note for constant, note in CONSTANTS.items() if constant in used] + reader.notes()
+    return Problem(plain.claims, plain.givens, reader.arrays(), tuple(notes))
 
 
-def _conjuncts(tree: Tree) -> list[Tree]:
-    return [part for arg in tree.args for part in _conjuncts(arg)] if tree.op == "and" else [tree]
+def _conjuncts(trees: Iterable[Tree]) -> list[Tree]:
+    return [part for tree in trees for part in operands(tree, "and")]
 
 
-def _check_condition(tree: Tree) -> None:
+def _condition(tree: Tree) -> Tree:
     if tree.op not in (*RELATIONS, "and", "or", "not"):
         raise tree.token.error("expected a comparison, such as log(1 + x) <= x.")
-    for arg in tree.args:
-        (_check_number if tree.op in RELATIONS else _check_condition)(arg)
+    return with_args(tree, map(_quantity if tree.op in RELATIONS else _condition, tree.args))
 
 
-def _check_number(tree: Tree) -> None:
-    token, name = tree.token, tree.token.text
+def _quantity(tree: Tree) -> Tree:
+    """The checked tree, with each function in its one spelling."""
+    token, text = tree.token, tree.token.text
     if tree.op == "call":
-        if name not in _ARGUMENTS:
-            hint = (
-                f" Write {_RENAMED[name]}." if name in _RENAMED else did_you_mean(name, _ARGUMENTS)
-            )
-            raise token.error(
-                f"unknown function '{name}'.{hint} The functions are "
-                f"{', '.join(sorted(_ARGUMENTS))}; for a product write {name}*(...)."
-            )
-        count, open_ended = _ARGUMENTS[name], name in ("min", "max")
-        if len(tree.args) < count or (len(tree.args) > count and not open_ended):
-            wanted = "1 argument" if count == 1 else f"2{' or more' * open_ended} arguments"
-            raise token.error(f"{name} takes {wanted}, not {len(tree.args)}.")
-    elif tree.op == "name" and name in _ARGUMENTS:
-        raise token.error(f"{name} is a function: write {name}(...), or rename the variable.")
-    elif tree.op == "name" and name in ("inf", "oo", "infinity"):
+        _check_call(tree)
+    elif tree.op == "name" and text in _NEVER_VARIABLES.split():
+        raise token.error(f"{text} is a function: write {text}(...), or rename the variable.")
+    elif tree.op == "name" and text in ("inf", "oo", "infinity"):
         raise token.error("every variable is finite. For an unbounded range, leave the bound out.")
-    elif tree.op not in ("number", "name", *_PRECEDENCE):
-        raise token.error(f"'{name}' does not give a real number. Use + - * / ^ and functions.")
-    for arg in tree.args:
-        _check_number(arg)
+    elif tree.op not in ("number", "name", *ARITHMETIC):
+        raise token.error(f"'{text}' does not give a real number. Use + - * / ^ and functions.")
+    args = [_quantity(arg) for arg in tree.args]
+    if tree.op == "%":
+        return filled("a - b*floor(a/b)", a=args[0], b=args[1])
+    if tree.op == "call" and text == "log" and len(args) == 2:
+        return filled("log(x)/log(b)", x=args[0], b=args[1])
+    if tree.op == "call" and text in SPELLINGS:
+        return call(SPELLINGS[text].name, *args)
+    return with_args(tree, args)
 
 
-def walk(tree: Tree) -> Iterator[Tree]:
-    """Every node, inner ones first."""
-    for arg in tree.args:
-        yield from walk(arg)
-    yield tree
-
-
-def variables(tree: Tree) -> set[str]:
-    return {node.token.text for node in walk(tree) if node.op == "name"} - set(CONSTANTS)
-
-
-def show(tree: Tree, needed: int = 0) -> str:
-    """The tree as text, in brackets if it binds less tightly than `needed`."""
-    if tree.op == "call":
-        return f"{tree.token.text}({', '.join(map(show, tree.args))})"
-    if not tree.args:
-        return tree.token.text
-    level = _PRECEDENCE.get(tree.op, 0)
-    if tree.op == "neg":
-        text = f"-{show(tree.args[0], level)}"
-    else:
-        left, right = show(tree.args[0], level + (tree.op == "^")), show(tree.args[1], level + 1)
-        text = f"{left} {tree.op} {right}" if level < 2 else f"{left}{tree.op}{right}"
-    return f"({text})" if level < needed else text
+def _check_call(tree: Tree) -> None:
+    function, count = tree.token.text, len(tree.args)
+    if function not in (*SPELLINGS, *_ARGUMENTS):
+        known = sorted({*FUNCTIONS, *_ARGUMENTS})
+        raise tree.token.error(
+            f"unknown function '{function}'.{did_you_mean(function, known)} The functions "
+            f"are {', '.join(known)}; for a product write {function}*(...)."
+        )
+    least, most = _ARGUMENTS.get(function, (1, 1))
+    if not least <= count <= most:
+        wanted = " or ".join(map(str, sorted({least, most})))
+        raise tree.token.error(
+            f"{function} takes {wanted} argument{'s' * (most > 1)}, not {count}."
+        )

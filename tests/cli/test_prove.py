@@ -30,3 +30,11 @@ def test_bad_input_points_at_the_fault(capsys):
     printed = capsys.readouterr()
     assert not printed.out
     assert "write 2*x" in printed.err
+
+
+def test_an_explanation_leaves_the_json_alone(capsys):
+    words = ["prove", "2*dot(a, b) <= dot(a, a) + dot(b, b)", "--given", "vector a, b"]
+    assert main([*words, "--explain", "--json", "--timeout", "120"]) == 0
+    printed = capsys.readouterr()
+    assert json.loads(printed.out)["verdict"] == "proved"
+    assert "It factors as (a[i] - b[i])^2" in printed.err

@@ -46,6 +46,7 @@ OPERATIONS = {
     "abs": abs,
     "min": min,
     "max": max,
+    "%": lambda a, b: a - b * mp.floor(a / b),
 }
 
 

@@ -4,13 +4,17 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import sympy
 from flint import arb, fmpq
 
 import pbverify as pb
 from pbverify.cli import main
 from pbverify.inequalities.counterexamples import simplified
 from pbverify.inequalities.decision import decide
+from pbverify.inequalities.search import ROUNDS
 from pbverify.inequalities.statement import read
+from pbverify.inequalities.worker import ROUND_COUNT
+from pbverify.rules.functions import FUNCTIONS, SPELLINGS, Function
 
 
 def judge(statement, *given):
@@ -90,6 +94,76 @@ def test_nothing_is_proved_about_an_empty_set(statement, given):
     assert judge(statement, *given).verdict == "unknown"
 
 
+@pytest.mark.parametrize(
+    ("statement", "given", "verdict", "assumptions"),
+    [
+        ("x > 0", ["x < 0 or log(x) > 0"], "refuted", []),
+        ("x > 0", ["log(x) > 0 or x < 0"], "refuted", []),
+        ("x > 0", ["not (x >= 0 and log(x) <= 0)"], "refuted", []),
+        ("x^2 > 0", ["x < 0 or sqrt(x - 1) > 0"], "proved", []),
+        ("x^2 > 1", ["log(x) > 0 or log(-x) > 0"], "proved", []),
+        ("x^n > 0", ["n == 3 or n > 5", "x < -1 or x > 1"], "refuted", []),
+        ("x <= 0 or log(x) < x", [], "proved", []),
+        ("log(x) < x or x < 0", [], "proved", ["x > 0, unless x < 0"]),
+        # (-2)^2 > 1 meets the condition, so the proof must say that it left such points out.
+        (
+            "x > 1",
+            ["x^y > 1 or x > 5", "y > 0"],
+            "proved",
+            ["x > 0, or x == 0 and y >= 0, unless x > 5"],
+        ),
+    ],
+)
+def test_one_alternative_assumes_nothing_of_another(statement, given, verdict, assumptions):
+    result = judge(statement, *given)
+    assert (result.verdict, result.assumptions) == (verdict, assumptions)
+
+
+@pytest.mark.parametrize("function", sorted(FUNCTIONS))
+def test_every_function_of_the_table_has_its_value(function):
+    value = FUNCTIONS[function].evaluate("arb", arb(3) / 4).mid().str(12, radius=False)
+    assert judge(f"abs({function}(3/4) - {value}) < 1e-9").verdict == "proved"
+
+
+def test_a_new_function_is_one_row(monkeypatch):
+    slope = FUNCTIONS["erf"].derivative
+    row = Function("erfc", lambda x: -slope(x))
+    for table in (FUNCTIONS, SPELLINGS):
+        monkeypatch.setitem(table, "erfc", row)
+    assert judge("erfc(x) <= erfc(0)", "x >= 0").verdict == "proved"
+    assert judge("erfc(x) >= 1/2", "x >= 0").verdict == "refuted"
+
+
+def test_names_of_functions_that_could_name_a_variable_still_can():
+    assert judge("sign^2 + norm^2 + vector^2 >= 0", "vector > 0").verdict == "proved"
+
+
+def test_sympy_objects_are_read_with_their_signs():
+    x, n = sympy.Symbol("x"), sympy.Symbol("n", positive=True, integer=True)
+    assert pb.prove(sympy.log(1 + x) <= x, given=x > -1, timeout=120).verdict == "proved"
+    result = pb.prove(n**2 >= n, timeout=120)
+    assert (result.verdict, result.assumptions) == ("proved", ["n > 0", "n == floor(n)"])
+    with pytest.raises(pb.InputError, match="another name"):
+        pb.prove(sympy.Symbol("e") > 2)
+
+
+def test_an_explanation_gives_the_intermediate_claims():
+    text = judge("log(1 + x) <= x", "x > -1").explain()
+    assert "1. -log(x + 1) + x >= 0, where x + 1 > 0" in text
+    assert "derivative in x is x/(x + 1)" in text
+    assert "as x falls to 0" in text
+    assert "as x rises to 0" in text
+    assert "left side is 1 and the right side 1" in judge("exp(x) > 1 + x").explain()
+    assert "no proof to show" in judge("x > 5", "x^2 < 0").explain()
+
+
+def test_progress_counts_the_rounds():
+    rounds = []
+    result = pb.prove("log(x) < x/e", timeout=120, progress=rounds.append)
+    assert (result.verdict, rounds) == ("unknown", [1, 2])
+    assert len(ROUNDS) == ROUND_COUNT
+
+
 def test_an_equation_without_a_formula_can_be_given():
     assert judge("x < 0.57", "x*exp(x) == 1").verdict == "proved"
     assert judge("x < 0.56", "x*exp(x) == 1").verdict == "unknown"
@@ -120,7 +194,7 @@ def test_a_zero_that_is_hard_to_find_still_blocks_a_strict_claim(statement):
     [
         ("x + 1", [], "expected a comparison"),
         ("x > 0", ["x"], "expected a comparison"),
-        ("ln(x) < x", [], "Write log"),
+        ("lgo(x) < x", [], "Did you mean '?log"),
         ("exp(x, 2) > 0", [], "takes 1 argument"),
         ("exp > 0", [], "is a function"),
         ("x != 0", [], "cannot use '!='"),

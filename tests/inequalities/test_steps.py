@@ -3,7 +3,7 @@
 import pytest
 from flint import fmpq
 
-from pbverify.inequalities import boxes, changes, decision, estimates, monotone
+from pbverify.inequalities import boxes, changes, decision, estimates, monotone, search
 from pbverify.inequalities.balls import Point
 from pbverify.inequalities.forms import ONE, ZERO, applied, variable
 from pbverify.inequalities.functions import exp
@@ -51,12 +51,14 @@ class Blind(set):
 def ignore_samples(monkeypatch):
     seen = Prover.seen
     monkeypatch.setattr(Prover, "seen", lambda *args: Blind(seen(*args)))
-    for search in ("_test", "_hunt"):
-        monkeypatch.setattr(decision._Search, search, lambda *_: None)
+    for method in ("_test", "_hunt"):
+        monkeypatch.setattr(search.Search, method, lambda *_: None)
 
 
 def judge(monkeypatch, statement, conditions, filling, budget):
-    monkeypatch.setattr(decision, "ROUNDS", [(decision._ROUNDABOUT, 6, budget)])
+    monkeypatch.setattr(search, "ROUNDS", [(search._ROUNDABOUT, 6, budget)])
+    monkeypatch.setattr(decision, "_at_once", lambda *_: None)  # the step is to meet it as written
+    monkeypatch.setattr(decision, "_GENERALISATIONS", ())
     given = conditions.format(filling).split(";") if conditions else []
     return decision.decide(read(statement.format(filling), given), rounds=1)
 
@@ -82,7 +84,7 @@ def test_a_step_checks_its_hypotheses(statement, conditions, point, monkeypatch,
 def prover(monkeypatch):
     """For a step tried alone, since in a whole search another check may hide its fault."""
     ignore_samples(monkeypatch)
-    prover = Prover(["x", "y"], decision._CAUTIOUS)
+    prover = Prover(["x", "y"], search._CAUTIOUS)
     prover.budget = 4_000
     return prover
 
