@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy.special import betainccinv
 
 from pbverify.bounds.kl import kl_inverse
 from pbverify.bounds.tails import rate
@@ -21,7 +22,7 @@ from pbverify.models.model import FlatModel
 from pbverify.models.problem import row_length
 
 _HELD_SHARE, _MOST_HELD = 1 / 3, 10_000
-_TRADE_OFFS = (1.0, 4.0)  # the weight of KL/m beside the objective
+_TRADE_OFFS = (0.5, 1.0, 2.0)  # the weight of KL/m beside the objective
 _SAMPLING_SHARE = 0.1  # of delta, for estimating the risk of random weights
 _SAMPLES, _FEWEST_SAMPLES, _SAMPLED_WEIGHTS = 50_000, 1000, 4e7
 
@@ -49,8 +50,12 @@ def hold_out(task: Task) -> float:
     seed = int(source.integers(2**31))
     first = fitting.first_weights(used, source) if task.centre is None else task.centre
     weights = fitting.fit(used, first, fitting.best_rate(used, first, seed), seed)
-    losses = task.problem.model.losses(weights, task.problem.subset(held).rows)
-    return held_out_bound(np.asarray(losses), task.settings.delta)
+    losses = np.asarray(task.problem.model.losses(weights, task.problem.subset(held).rows))
+    errors = int(np.count_nonzero(losses))
+    if errors == len(held) or not np.isin(losses, (0, 1)).all():
+        return held_out_bound(losses, task.settings.delta)
+    # Clopper and Pearson's limit for a count of errors, which is the tightest there is.
+    return min(1.0, float(betainccinv(errors + 1, len(held) - errors, task.settings.delta)) + 1e-9)
 
 
 def gaussian(task: Task) -> float:
@@ -69,44 +74,52 @@ def gaussian(task: Task) -> float:
             _penalised, problem.model, first, 0.1, problem.rows, seed, extra
         )
         posteriors.append((unit * np.asarray(shift), unit * np.exp(log_widths)))
+    count = int(np.clip(_SAMPLED_WEIGHTS / task.dimension, _FEWEST_SAMPLES, _SAMPLES))
     # The choice is made on other samples than the ones that the bound then rests on.
-    best = min(posteriors, key=lambda one: _gaussian_bound(task, centre, *one, source))
-    return _gaussian_bound(task, centre, *best, source)
+    best = min(posteriors, key=lambda one: _gaussian_bound(task, centre, *one, count // 10, source))
+    return _gaussian_bound(task, centre, *best, count, source)
 
 
 def _penalised(model: FlatModel, point: Any, batch: Any, key: Array, extra: Any) -> Array:
     """With the prior's width at its best, which is the root mean square of the weights."""
     (shift, log_widths), (centre, unit, weight) = point, extra
     drawing, own = jax.random.split(key)
-    noise = jnp.exp(log_widths) * jax.random.normal(drawing, shift.shape)
+    noise = jnp.exp(log_widths) * jax.random.normal(drawing, shift.shape, jnp.float32)
     variance = jnp.mean(shift**2 + jnp.exp(2 * log_widths))
     divergence = jnp.sum(jnp.log(variance) / 2 - log_widths)
     return model.objective(centre + unit * (shift + noise), batch, own) + weight * divergence
 
 
 def _gaussian_bound(
-    task: Task, centre: np.ndarray, shift: np.ndarray, widths: np.ndarray, source: Any
+    task: Task, centre: np.ndarray, shift: np.ndarray, widths: np.ndarray, count: int, source: Any
 ) -> float:
     squares, logs = math.fsum(shift**2 + widths**2), math.fsum(np.log(widths))
     if not math.isfinite(squares + logs):
         return math.inf
     size, delta = task.dimension, task.settings.delta
     divergence = min(squares / s**2 / 2 + size * (math.log(s) - 0.5) - logs for s in SIGMA_GRID)
-    # Each sample is a random row under weights of its own, so the losses are independent.
-    count = int(np.clip(_SAMPLED_WEIGHTS / size, _FEWEST_SAMPLES, _SAMPLES))
-    rows = task.problem.subset(source.choice(task.certified, count)).rows
-    losses = _sampled(task.problem.model, centre + shift, widths, rows, source.integers(2**31))
-    risk = held_out_bound(np.asarray(losses), _SAMPLING_SHARE * delta)
+    risk = held_out_bound(
+        _sampled(task, centre + shift, widths, count, source), _SAMPLING_SHARE * delta
+    )
     confidence = task.tail.confidence(task.m, (1 - _SAMPLING_SHARE) * delta, len(SIGMA_GRID))
     return task.tail.bound(risk, [divergence, confidence], task.m)
 
 
-@partial(jax.jit, static_argnums=0)
-def _sampled(model: FlatModel, mean: Array, widths: Array, rows: Any, seed: Array) -> Array:
-    def loss(sample: Any) -> Array:
-        key, x, y = sample
-        weights = mean + widths * jax.random.normal(key, mean.shape)
-        return jnp.asarray(model.model.loss(model.unflatten(weights), x, y), float).reshape(())
+def _sampled(
+    task: Task, mean: np.ndarray, widths: np.ndarray, count: int, source: Any
+) -> np.ndarray:
+    """The loss on random rows, each under weights of its own, so that they are independent."""
+    block, losses = max(1, min(_FEWEST_SAMPLES, 2**21 // mean.size)), []
+    for _ in range(-(-count // block)):
+        rows = task.problem.subset(source.choice(task.certified, block)).rows
+        weights = mean + widths * source.standard_normal((block, mean.size))
+        losses.append(np.asarray(_losses(task.problem.model, weights, *rows)))
+    return np.concatenate(losses)
 
-    keys = jax.random.split(jax.random.key(seed, impl="threefry2x32"), len(rows[0]))
-    return jax.lax.map(loss, (keys, *rows), batch_size=max(1, min(100, 2**21 // mean.size)))
+
+@partial(jax.jit, static_argnums=0)
+def _losses(model: FlatModel, weights: Array, x: Array, y: Array) -> Array:
+    def loss(own: Array, *row: Array) -> Array:
+        return jnp.asarray(model.model.loss(model.unflatten(own), *row), float).reshape(())
+
+    return jax.vmap(loss)(weights, x, y)

@@ -13,7 +13,7 @@ from jax import Array
 from pbverify.models.model import FlatModel, Model
 from pbverify.models.problem import Problem, Rows, row_length
 
-_STEPS, _BATCH = 1000, 256
+_STEPS, _BATCH = 1000, 128
 _RATES = (0.003, 0.02, 0.1, 0.5)  # for rows of unit norm
 _VALIDATION_SHARE = 0.25
 
@@ -56,7 +56,6 @@ def _objective(model: FlatModel, weights: Array, batch: Any, key: Array, _: None
     return model.objective(weights, batch, key)
 
 
-@partial(jax.jit, static_argnums=(0, 1))
 def minimise(
     function: Callable[..., Array],
     model: FlatModel,
@@ -67,18 +66,32 @@ def minimise(
     extra: Any,
 ) -> Any:
     """Adam with a cosine schedule on `function(model, point, batch, key, extra)`."""
+    count, source = len(rows[0]), np.random.default_rng(seed)
+    epochs = [source.permutation(count) for _ in range(-(-_STEPS * min(_BATCH, count) // count))]
+    batches = np.resize(np.concatenate(epochs), (_STEPS, min(_BATCH, count)))
+    key = jax.random.key(seed, impl="threefry2x32")
+    return _adam(function, model, first, rate, rows, batches, key, extra)
+
+
+@partial(jax.jit, static_argnums=(0, 1))
+def _adam(
+    function: Callable[..., Array],
+    model: FlatModel,
+    first: Any,
+    rate: float,
+    rows: Rows,
+    batches: Array,
+    key: Array,
+    extra: Any,
+) -> Any:
     optimiser = optax.adam(lambda k: rate * (1 + jnp.cos(jnp.pi * k / _STEPS)) / 2)
 
-    def step(carry: Any, key: Array) -> tuple[Any, None]:
-        (point, state), (choosing, own) = carry, jax.random.split(key)
-        batch: Any = rows
-        if len(rows[0]) > _BATCH:
-            chosen = jax.random.randint(choosing, (_BATCH,), 0, len(rows[0]))
-            batch = tuple(part[chosen] for part in rows)
-        change, state = optimiser.update(
-            jax.grad(function, 1)(model, point, batch, own, extra), state
-        )
+    def step(carry: Any, inputs: Any) -> tuple[Any, None]:
+        (point, state), (chosen, own) = carry, inputs
+        batch = tuple(part[chosen] for part in rows)
+        gradient = jax.grad(function, 1)(model, point, batch, own, extra)
+        change, state = optimiser.update(gradient, state)
         return (optax.apply_updates(point, change), state), None
 
-    keys = jax.random.split(jax.random.key(seed, impl="threefry2x32"), _STEPS)
-    return jax.lax.scan(step, (first, optimiser.init(first)), keys)[0][0]
+    inputs = batches, jax.random.split(key, _STEPS)
+    return jax.lax.scan(step, (first, optimiser.init(first)), inputs)[0][0]

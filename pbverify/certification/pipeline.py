@@ -31,6 +31,7 @@ def issue_certificate(
     results = [(_certify(setup, chooser), setup) for setup in setups]
     best, setup = min(results, key=lambda r: math.inf if r[0].bound is None else r[0].bound)
     warnings = (
+        *getattr(request.rule, "warnings", ()),
         *leaks(setup.task, request.data),
         *cautions(request.data, request.own_model is None),
         *best.warnings,

@@ -104,6 +104,8 @@ def test_data_can_be_kept_back_and_changed_data_is_named(folder):
         ("run.settings", {"stepz": 3}, "damaged"),
         ("run.data.normalize", "all", "one of none"),
         ("run.seed", "1", "whole number"),
+        ("found.tuning.families", 0.01, "whole number"),
+        ("certificate.settings.model", "mlp:2", "not among those"),
     ],
 )
 def test_a_damaged_record_is_bad_input(folder, path, value, message):
@@ -249,3 +251,23 @@ def test_two_own_models_that_differ_on_one_row_are_not_one_attempt(tmp_path):
                 run(20.0)
         with pytest.raises(pb.InputError, match="model"):
             run(0.0)
+
+
+@pytest.mark.parametrize("path", ["bound", "terms.prior", "delta", "comparisons.pinsker"])
+def test_a_number_stored_as_text_is_refused_on_loading(folder, path):
+    edit(folder, f"certificate.{path}", str)
+    with pytest.raises(pb.InputError, match="not a number"):
+        pb.load(folder)
+
+
+def test_random_features_are_stored_and_not_drawn_again(tmp_path, monkeypatch):
+    cert = certify(model="features:3", out=tmp_path)
+    monkeypatch.setattr("pbverify.models.builtin.Architecture.draw", None)
+    assert np.mean(pb.load(tmp_path).predict(X) != Y) == cert.empirical_risk
+
+
+def test_where_a_replay_ends_elsewhere_the_stored_state_is_checked(folder):
+    edit(folder, "run.settings.hyper.eta", lambda eta: eta * 1.001)
+    assert "The stored state does give the recorded risk" in pb.recheck(folder).reason
+    edit(folder, "certificate.terms.prior", lambda nats: nats - 1)
+    assert "The checker finds that the prior term" in pb.recheck(folder).reason

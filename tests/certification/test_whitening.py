@@ -28,9 +28,14 @@ def test_whitening_is_the_inverse_of_the_features_second_moments_with_a_ridge():
         ("whitening:0.1", {"model": "mlp:2"}, "built-in linear model"),
         ("whitening:0.1", {"data": (X * 1e200, Y)}, "lost in rounding"),
         ("whitening:0.1", {"data": (np.ones((2, 9000)), [0, 1])}, "up to 8,192 features"),
-        ("whitening:0.1", {"split": 0.5}, "split cannot be used with a matrix"),
     ],
 )
 def test_whitening_that_cannot_be_done(matrix, settings, message):
     with pytest.raises(pb.InputError, match=message):
         whitened(matrix, **settings)
+
+
+def test_a_matrix_made_from_all_the_rows_plays_no_part_in_a_trained_centre():
+    one, other = (whitened(f"whitening:{ridge}", split=0.25) for ridge in (0.25, 25))
+    np.testing.assert_array_equal(one.initial_params, other.initial_params)
+    assert not np.allclose(one.params, other.params)

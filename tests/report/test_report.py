@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 import pytest
 
 from pbverify.loading import builtin_names, load_rule
+from pbverify.report.latex import latex_summary
 from pbverify.report.page import html_report
 from pbverify.report.plots import figures
 
@@ -88,3 +89,20 @@ def test_the_figures_hold_the_history():
     drawn = figures(HISTORY)
     assert list(drawn["terms"].axes[0].lines[1].get_ydata()) == HISTORY["volume"]
     assert "Diagnostic" in drawn["risk"].axes[0].get_title(loc="left")
+
+
+def test_the_page_has_what_a_paper_needs():
+    run = {"data": {"digests": {"features": "abc123"}}, "models": None, "code": None}
+    page = html_report(record(run=run))
+    for part in ("abc123", "pbverify recheck FOLDER --model", "arXiv:2209.02525", "inequality"):
+        assert part in page
+
+
+def test_latex_keeps_the_users_text_as_text():
+    text = r"50% \input{x} & a_b é"
+    latex = latex_summary(
+        record(text, certificate=record(text)["certificate"] | {"injectivity": "proved"})
+    )
+    assert r"50\% \textbackslash{}input\{x\} \& a\_b" in latex
+    assert latex.isascii() and r"\input" not in latex
+    assert "at most $0.401$" in latex and r"\begin{tabular}" in latex
