@@ -45,7 +45,7 @@ def latex_summary(record: Mapping[str, Any]) -> str:
     rows += [
         (f"Beside it, {name}", f"${rounded_up(certificate['comparisons'][key])}$")
         for key, name in BASELINES.items()
-        if key in certificate["comparisons"]
+        if key in certificate.get("comparisons", {})
     ]
     table = [
         r"\begin{table}[ht]",

@@ -41,7 +41,7 @@ def test_a_declared_label_needs_no_row_and_a_stray_one_is_an_error():
 
 
 def test_a_bound_that_rests_on_assume_injective_says_so_first():
-    cert = certify("heavy_ball", hyper={"eta": 2.0}, start="rest", assume_injective=True)
+    cert = certify("heavy_ball", hyper={"eta": 0.15}, start="rest", assume_injective=True)
     lines = str(cert).splitlines()
     assert "assume_injective" in lines[0]
     assert "Injectivity is assumed" in next(

@@ -18,8 +18,8 @@ def halve(owner, name):
     return owner, name, lambda *given: right(*given) / 2
 
 
-def forget_the_widths(setup, plan=Setup.plan):
-    return replace(plan(setup), counts={**plan(setup).counts, "prior widths": 4})
+def forget_a_count(setup, plan=Setup.plan):
+    return replace(plan(setup), counts={**plan(setup).counts, "declared candidates": 1})
 
 
 def widen(space, *given, right=Space._widths):
@@ -35,7 +35,7 @@ def shrink(analysis, right=Analysis.formula):
     [
         (halve(Density, "log_density"), "the prior term"),
         ((Space, "_widths", widen), "the prior term"),
-        ((Setup, "plan", forget_the_widths), "the count of candidates"),
+        ((Setup, "plan", forget_a_count), "the count of candidates"),
         (halve(tails.Tail, "confidence"), "the confidence term"),
         (halve(scoring, "mean_loss"), "the training risk"),
         (halve(tails, "rate"), "a larger bound"),
@@ -44,7 +44,7 @@ def shrink(analysis, right=Analysis.formula):
 )
 def test_a_planted_fault_is_refused(monkeypatch, fault, named):
     monkeypatch.setattr(*fault)
-    cert = certify(candidates=[0.5, 1.0, 2.0, 4.0, 8.0])
+    cert = certify(sigma=[0.25, 0.5, 1.0], candidates=2)
     assert cert.bound is None
     assert named in cert.reason and "checker" in cert.reason
 
