@@ -94,7 +94,13 @@ class Findings:
             return self._judge_rule(claim)
         from pbverify.testing.verdicts import judge_particular
 
-        return judge_particular(self.rule, claim, self.analysis.formula, self._judge_rule)
+        analysis = self.analysis
+        found = judge_particular(
+            self.rule, claim, analysis.formula, self._judge_rule, analysis.quadratic
+        )
+        # A refutation of the general rule is discarded, and with it what the checker said of it.
+        self.opinions[:] = self.opinions[-1:] if found.verdict == "proved" else []
+        return found
 
     def _judge_rule(self, claim: Expr) -> Judgement:
         found = self.analysis.judge(claim)

@@ -7,6 +7,7 @@ import pytest
 
 import pbverify as pb
 from pbverify.loading import load_rule
+from pbverify.rules.analysis import Injectivity
 from pbverify.rules.parse import parse_formula
 from pbverify.rules.rule import Origin
 from pbverify.symbolic.analysis import Analysis
@@ -45,7 +46,8 @@ def test_what_limits_traced_code_reaches_every_output():
         assert "an assumption" in text
 
 
-def test_lamb_is_derived_for_one_flat_array():
+def test_lamb_is_derived_for_one_flat_array(monkeypatch):
+    monkeypatch.setattr(Analysis, "injectivity", Injectivity("unknown", "It is slow to decide."))
     result = pb.derive("optax:lamb")
     assert any("array" in assumption for assumption in result.assumptions)
     assert all("array" in text for text in outputs(result))
@@ -67,6 +69,12 @@ def test_code_with_another_path_gets_no_verdict():
 def test_a_property_is_refuted_only_at_the_size_that_params_gives():
     verdicts = [pb.verify("heavy_ball", property="symplectic", params=f"w={d}") for d in (1, 7)]
     assert [result.verdict for result in verdicts] == ["refuted", "unknown"]
+
+
+def test_a_claim_for_quadratics_holds_at_given_shapes():
+    claim = "2*log(mu) + logdet(I - eta*hess(h))"
+    result = pb.verify("nesterov", claim, params="w=2", objective="quadratic")
+    assert (result.verdict, "counterexample" in str(result)) == ("proved", False)
 
 
 @pytest.mark.parametrize("claim", ["d*log(mu) <= d*(mu - 1)", "0 == 0", "(mu < 1) or not mu"])
