@@ -1,7 +1,7 @@
 """Showing that a value is zero for every dimension, objective and state. False means not shown."""
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterator
 from fractions import Fraction
 from itertools import product as choices
 from math import lcm
@@ -9,15 +9,24 @@ from math import lcm
 from pbverify.algebra.cases import Case
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio, common_denominator, product, total
-from pbverify.algebra.relations import merge_roots, reduce_roots, unfold
+from pbverify.algebra.relations import merge_roots, reduce_roots, reduces_to_zero, unfold
 from pbverify.symbolic.words import Block, cycle_sums
 
 _MAX_LOG_MULTIPLE = 64
+
+_Cases = list[tuple[Case, list[Ratio]]]
+_Spelling = Callable[[list[Ratio], Case], _Cases]
 
 
 def vanishes(value: Ratio, case: Case) -> bool:
     if not value:
         return True
+    # Cases are dear, and loops often cancel with each branch taken for an unknown of its own.
+    loops = case.algebra.having(value.variables, "loop")
+    if loops and not case.algebra.is_vector(value) and (parts := value.affine_in(loops)):
+        sums = _cycle_sums(parts[0], case.in_any_coordinate, _as_written)
+        if all(reduces_to_zero(case.algebra, x) for x in sums) and vanishes(parts[1], case):
+            return True
     return all(_vanishes_when_settled(part, leaf) for leaf, (part,) in case.leaves([value]))
 
 
@@ -41,21 +50,27 @@ def _vanishes_when_settled(value: Ratio, case: Case) -> bool:
     return True
 
 
-def _elementary(values: list[Ratio], case: Case) -> list[tuple[Case, list[Ratio]]]:
+def _elementary(values: list[Ratio], case: Case) -> _Cases:
     """In each case, `values` times one common factor, as polynomials in elementary atoms."""
-    algebra, results = case.algebra, []
+    results = []
     for leaf, settled in case.leaves(values):
-        unfolded = [unfold(algebra, value, leaf.everywhere) for value in settled]
+        unfolded = [unfold(case.algebra, value, leaf.everywhere) for value in settled]
         # Unfolding a root brings out magnitudes, whose signs are further cases.
         for inner, parts in leaf.leaves(unfolded):
-            parts = merge_roots(algebra, _identify(parts, inner))
-            bottom = common_denominator(parts)
-            if not reduce_roots(algebra, bottom):
-                raise Stalled("a denominator is zero")
-            parts = [reduce_roots(algebra, part * bottom) for part in parts]
-            bottom = common_denominator(parts)
-            results.append((inner, [part * bottom for part in parts]))
+            results += _as_written(_identify(parts, inner), inner)
     return results
+
+
+def _as_written(values: list[Ratio], case: Case) -> _Cases:
+    """`values` times one common factor, as polynomials in the atoms that they have."""
+    algebra = case.algebra
+    parts = merge_roots(algebra, values)
+    bottom = common_denominator(parts)
+    if not reduce_roots(algebra, bottom):
+        raise Stalled("a denominator is zero")
+    parts = [reduce_roots(algebra, part * bottom) for part in parts]
+    bottom = common_denominator(parts)
+    return [(case, [part * bottom for part in parts])]
 
 
 def _identify(values: list[Ratio], case: Case) -> list[Ratio]:
@@ -104,14 +119,16 @@ def _logs_cancel(polynomial: Ratio, case: Case) -> bool:
     return True
 
 
-def _coordinates(values: list[Ratio], case: Case) -> list[dict[Hashable, Ratio]]:
+def _coordinates(
+    values: list[Ratio], case: Case, spell: _Spelling = _elementary
+) -> list[dict[Hashable, Ratio]]:
     """Each vector function as a combination of shared ones, with scalar coefficients.
 
     The shared functions are a monomial over a common denominator, on one case and zero elsewhere.
     They need not be independent: if they are not, a true identity may be missed, and no more.
     """
     coordinates: list[dict[Hashable, Ratio]] = [{} for _ in values]
-    for index, (_, parts) in enumerate(_elementary(values, case)):
+    for index, (_, parts) in enumerate(spell(values, case)):
         for found, part in zip(coordinates, parts, strict=True):
             collected = part.collect(case.algebra.vectors(part))
             found.update({(index, term): coefficient for term, coefficient in collected.items()})
@@ -120,10 +137,14 @@ def _coordinates(values: list[Ratio], case: Case) -> list[dict[Hashable, Ratio]]
 
 def _loops_cancel(weights: dict[int, Ratio], case: Case) -> bool:
     """Whether sum_j weight_j log det(I - operators_j K_j) is zero, from its power series."""
+    return all(vanishes(value, case) for value in _cycle_sums(weights, case, _elementary))
+
+
+def _cycle_sums(weights: dict[int, Ratio], case: Case, spell: _Spelling) -> Iterator[Ratio]:
     atoms = {v: case.algebra.atoms[v] for v in weights}
     operators = _operators([x for atom in atoms.values() for x in atom.args[: atom.label]], case)
     gains = list({gain: None for atom in atoms.values() for gain in atom.args[atom.label :]})
-    coordinates = dict(zip(gains, _coordinates(gains, case), strict=True))
+    coordinates = dict(zip(gains, _coordinates(gains, case, spell), strict=True))
     blocks = [
         Block(
             weights[v],
@@ -133,7 +154,7 @@ def _loops_cancel(weights: dict[int, Ratio], case: Case) -> bool:
         )
         for v, atom in atoms.items()
     ]
-    return all(vanishes(value, case) for value in cycle_sums(blocks))
+    return cycle_sums(blocks)
 
 
 def _traces_cancel(weights: dict[int, Ratio], case: Case) -> bool:

@@ -42,7 +42,7 @@ def decide_injectivity(jacobian: Jacobian) -> Injectivity:
             return unknown(stall)
     found = _of_shears(rule) or _singular(jacobian) or _undone(jacobian)
     if found.verdict == "unknown" or (found.verdict == "conditional" and found.proviso):
-        with suppress(Stalled), time_limit():
+        with suppress(Stalled), time_limit(share=0.4 if found.proviso else 1):
             return _folding(rule) or _with_partial_fold(rule, found)
     return found
 
@@ -76,7 +76,7 @@ def _undone(jacobian: Jacobian) -> Injectivity:
     """The better of two attempts: on the whole step, and on its stages."""
     rule, makes_singular = jacobian.translation.rule, partial(_makes_singular, jacobian)
     try:
-        with time_limit(share=0.5):
+        with time_limit(share=0.4):
             translation = _on_a_box(rule)
             found = verdict(translation, whole_step(translation), {}, makes_singular)
     except Stalled as stall:

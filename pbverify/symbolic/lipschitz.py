@@ -165,8 +165,6 @@ class Lipschitz:
         match expr.op:
             case "fill" | "sum":
                 return [(self._root_of_d, args[0])]
-            case "sqrt" if (vector := _normed(expr)) is not None:
-                return [(Ratio.of(1), vector)]
             case "grad":
                 return [(self._norm(node("hess", args[0])), args[0])]
             case "objective" | "potential" | "potential_grad" | "function":
@@ -181,6 +179,9 @@ class Lipschitz:
         if not self._is_scaling(expr):
             for inner in bottlenecks(expr, self.unknowns)[1:]:
                 with suppress(Stalled):
+                    if vector := _normed(node("sqrt", inner)):  # a function of a length
+                        r = _stand_in(self.translation, Kind.SCALAR)
+                        return [(self._slope(substitute(expr, {inner: r * r}), r), vector)]
                     return [(self._slope(expr, inner), inner)]
         return self._of_product(expr)
 

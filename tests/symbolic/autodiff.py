@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from pbverify.numeric.evaluate import Evaluator
 from pbverify.numeric.formula import compile_formula
 from pbverify.numeric.step import compile_step
 from pbverify.rules.expr import Kind
@@ -118,9 +117,3 @@ class Point:
     def value_of(self, formula):
         compiled = compile_formula(formula, self.rule, self.objective)
         return float(compiled(self.state, self.hyper, self.clock))
-
-    def undone(self, inverse):
-        """The state that a closed-form inverse recovers from the state after the step."""
-        d = max(x.size for x in self.state.values())
-        value = Evaluator(self.objective, d, {**self.hyper, "k": self.clock}, self.step())
-        return {variable: value(expr) for variable, expr in inverse}

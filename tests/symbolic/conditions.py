@@ -44,6 +44,8 @@ def waves(size, axes, phases):
 
 def evaluate(expr, values, objective=None):
     def combine(part, args):
+        if part.op == "next":
+            return values[f"next {part.value}"]
         if part.op in ("name", "number"):
             return np.asarray(values[part.value] if part.op == "name" else part.value, float)
         return np.asarray((_OPERATIONS.get(part.op) or objective[part.op])(*args), float)
@@ -62,6 +64,17 @@ def _state(rule, generator, size):
     shapes = {v: _D if kind is Kind.VECTOR else 1 for v, kind in rule.state.items()}
     state = {v: size * generator.normal(size=n) for v, n in shapes.items()}
     return {v: abs(x) if v == "s" else x for v, x in state.items()}
+
+
+def is_undone(rule, inverse, generator):
+    """Whether a closed-form inverse recovers a state. True where the step is not defined."""
+    values = _constants(rule, generator) | dict.fromkeys(rule.matrices, np.eye(_D) + 1)
+    state, objective = _state(rule, generator, 1), waves(1.0, np.eye(_D) + 0.3, np.ones(_D))
+    after = {f"next {v}": evaluate(e, values | state, objective) for v, e in rule.updates.items()}
+    return not np.isfinite(np.hstack([*after.values()])).all() or all(
+        np.allclose(evaluate(value, values | after, objective), state[v], 1e-5, 1e-6)
+        for v, value in inverse
+    )
 
 
 def keeps_lipschitz_constants(rule, generator):
@@ -122,9 +135,6 @@ def keeps_orientation(rule, found, generator, excess=0.98):
     if not allowed or len(constants) > 1:
         return None
     metric = np.linalg.inv(root) if constants and constants[0].value else np.eye(_D)
-    # An implicit step is undone with the next state held fixed.
-    held = {p: name(f"next {p.value}", p.kind) for p in nodes(*updates) if p.op == "next"}
-    updates = [substitute(update, held) for update in updates]
     shapes = {v: _D if kind is Kind.VECTOR else 1 for v, kind in rule.state.items()}
     cuts = np.cumsum(list(shapes.values()))[:-1]
 
@@ -141,7 +151,8 @@ def keeps_orientation(rule, found, generator, excess=0.98):
 
     signs = set()
     for _ in range(_STATES):
-        values |= {leaf.value: generator.normal(size=_D) for leaf in held.values()}
+        # An implicit step is undone with the next state held fixed.
+        values |= {f"next {v}": generator.normal(size=_D) for v in rule.implicit}
         flat = np.hstack(list(_state(rule, generator, generator.choice([0.01, 0.3, 2])).values()))
         axes = np.linalg.qr(generator.normal(size=(_D, _D)))[0] @ metric
         phases = np.pi * generator.integers(2, size=_D)

@@ -1,12 +1,12 @@
 """The verifier against dense autodiff, on generated rules.
 
 The tests run a sample. For a full run: python -m tests.symbolic.selfcheck COUNT [THOROUGH [FIRST]]
-Only the first THOROUGH rules, by default all, are also respelled and given wrong formulas.
+Every rule is held against forward-mode derivatives in ball arithmetic. The first THOROUGH, by
+default all, are also held against JAX, respelled and given wrong formulas.
 """
 
 import sys
 from collections import Counter
-from functools import partial
 from random import Random
 
 import jax
@@ -17,8 +17,9 @@ from pbverify.rules.parse import parse_formula, parse_rule
 from pbverify.rules.printing import show
 from pbverify.symbolic import claims
 from pbverify.symbolic.analysis import analyse
+from pbverify.symbolic.counterexamples import Search
 from tests.symbolic.autodiff import Point
-from tests.symbolic.conditions import keeps_lipschitz_constants, keeps_orientation
+from tests.symbolic.conditions import is_undone, keeps_lipschitz_constants, keeps_orientation
 from tests.symbolic.generated import mutate, random_rule, respell
 
 MUTANTS = 2
@@ -37,35 +38,23 @@ def check(random, thorough=True):
     """What happened to one generated rule. Any disagreement is an AssertionError."""
     rule = parse_rule(random_rule(random))
     generator = np.random.default_rng(random.getrandbits(32))
-    counts = Counter(["rules"])
+    analysis = analyse(rule)
+    counts = Counter(["rules", *check_injectivity(analysis, generator)])
+    if analysis.formula is None:
+        return counts + Counter(["no formula"])
+    text = show(analysis.formula, rule)
+    formula = parse_formula(text, rule)
+    compared = list(Search(rule, formula).outcomes([2, 3]))
+    assert not any(found.differs for found in compared), (rule.text, text)
+    counts["formula matches ball arithmetic" if compared else "formula not evaluated"] += 1
+    if not thorough:
+        return counts
     with jax.enable_x64(True):
         point = Point.random(rule, generator)
-        true = point.true_value()
-        analysis = analyse(rule)
-        found = analysis.injectivity
-        counts[f"injective: {check_injectivity(point, true, found)}"] += 1
-        counts["injective: with a limit in words"] += bool(found.proviso)
-        if found.verdict in ("always", "conditional"):
-            test = (
-                keeps_lipschitz_constants
-                if found.proviso
-                else partial(keeps_orientation, found=found)
-            )
-            kept = test(rule, generator=generator)
-            assert kept is not False, (rule.text, found)
-            counts[f"{found.verdict}, put to the test: {'held' if kept else 'could not be'}"] += 1
-        formula = analysis.formula
-        if formula is None:
-            return counts + Counter(["no formula"])
-        text = show(formula, rule)
-        formula = parse_formula(text, rule)
-        value = point.value_of(formula)
+        true, value = point.true_value(), point.value_of(formula)
         assert agree(true, value), (rule.text, text, true, value)
-        counts[
-            "formula not evaluated" if np.isnan(true + value) else "formula matches autodiff"
-        ] += 1
-        if not thorough:
-            return counts
+        assert analysis.injectivity.verdict != "always" or true != -np.inf, rule.text
+        counts["JAX could not judge" if np.isnan(true + value) else "formula matches autodiff"] += 1
         verdict = analysis.judge(formula).verdict
         assert verdict != "refuted", (rule.text, text)
         counts[f"true formula: {verdict}"] += 1
@@ -76,13 +65,19 @@ def check(random, thorough=True):
     return counts
 
 
-def check_injectivity(point, true, found):
-    rule = point.rule
-    if found.verdict == "always" and not rule.flow and not np.isnan(true):
-        assert true > -np.inf, rule.text
-        for variable, value in (point.undone(found.undo) if found.undo else {}).items():
-            np.testing.assert_allclose(value, point.state[variable], 1e-6, 1e-7, err_msg=rule.text)
-    return found.verdict
+def check_injectivity(analysis, generator):
+    rule, found = analysis.rule, analysis.injectivity
+    label = f"injective: {found.verdict}{', with a proviso' * bool(found.proviso)}"
+    if found.verdict not in ("always", "conditional"):
+        return [label]
+    if found.undo and not rule.implicit:
+        kept = is_undone(rule, found.undo, generator)
+    elif found.proviso:
+        kept = keeps_lipschitz_constants(rule, generator)
+    else:
+        kept = keeps_orientation(rule, found, generator)
+    assert kept is not False, (rule.text, found)
+    return [label, f"{label}: {'held' if kept else 'not tested'}"]
 
 
 def check_respelling(rule, text, random):
