@@ -1,5 +1,6 @@
 """Everything that the algebra finds out about a rule. Each part is worked out once, on demand."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from pbverify.rules.expr import ZERO, Expr, nodes
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.assumptions import needed, stated
 from pbverify.symbolic.claims import Judgement, judge_claim
+from pbverify.symbolic.counterexamples import Search
 from pbverify.symbolic.explanation import explain
 from pbverify.symbolic.formula import write_formula
 from pbverify.symbolic.injectivity import decide_injectivity, unknown
@@ -18,6 +20,18 @@ from pbverify.symbolic.jumps import may_jump
 from pbverify.symbolic.proof import prove_equal
 from pbverify.symbolic.series import expand
 from pbverify.symbolic.translation import Translation
+
+_TESTED_ONLY = (
+    "the formula was written down from the elimination rightly: this was tested at up to 12 "
+    "points, and not proved, so no certificate rests on it"
+)
+
+
+@dataclass(frozen=True)
+class _Derived:
+    formula: Expr | None
+    is_proved: bool = False
+    obstacle: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,42 +46,51 @@ class Analysis:
     @property
     def formula(self) -> Expr | None:
         """log|det J| of one step, or a flow's divergence. None if none was found."""
-        return self._derived[0]
+        return self._derived.formula
 
     @property
     def obstacle(self) -> str:
         """Why there is no formula, as a clause."""
-        return self._derived[1]
+        return self._derived.obstacle
+
+    @property
+    def formula_for_runs(self) -> Expr | None:
+        """The formula, if a certificate may charge it. Otherwise a run takes the whole Jacobian.
+
+        A block determinant inverts a matrix of its own: it is no cheaper, and may lose digits.
+        """
+        inverses = {part for part in nodes(self.formula or ZERO) if part.op == "inv"}
+        is_block = not inverses <= {*nodes(*self.rule.updates.values())}
+        return self.formula if self._derived.is_proved and not is_block else None
+
+    @property
+    def is_block(self) -> bool:
+        return self.formula is not self.formula_for_runs
 
     @cached_property
-    def _derived(self) -> tuple[Expr | None, str]:
+    def _derived(self) -> _Derived:
         try:
             with time_limit():
                 formula = write_formula(self._jacobian)
         except Stalled as stall:
-            return None, str(stall)
+            return _Derived(None, obstacle=str(stall))
         # The formula is what gets printed and charged. Writing it takes a search for short
         # spellings, so it is read back and proved like anyone's claim.
-        try:
-            with time_limit():
-                prove_equal(self._jacobian, formula)
-        except Stalled as stall:
-            return None, f"one was written, but not proved when it was read back ({stall})"
-        return formula, ""
-
-    @property
-    def is_block(self) -> bool:
-        """Whether the formula inverts a matrix of its own, as a block determinant's does.
-
-        It is then no cheaper than the whole Jacobian, and may be worse conditioned.
-        """
-        inverses = {part for part in nodes(self.formula or ZERO) if part.op == "inv"}
-        return not inverses <= {*nodes(*self.rule.updates.values())}
+        with suppress(Stalled), time_limit():
+            prove_equal(self._jacobian, formula)
+            return _Derived(formula, is_proved=True)
+        with suppress(Stalled), time_limit():
+            search = Search(self.rule, formula, "quadratic" if self.quadratic else "general")
+            compared = list(search.outcomes([1, 2, 3] * 4))
+            if compared and not any(found.differs for found in compared):
+                return _Derived(formula)
+        return _Derived(None, obstacle="the one that was written failed when it was read back")
 
     @cached_property
     def assumptions(self) -> tuple[str, ...]:
         """What the formula takes for granted."""
         own, formula = stated(self.rule, self.quadratic), self.formula
+        own += (_TESTED_ONLY,) if formula and not self._derived.is_proved else ()
         try:
             with time_limit():
                 return own + needed(self._jacobian.translation.copy(), formula or ZERO)
@@ -89,11 +112,11 @@ class Analysis:
         return may_jump(self.rule)
 
     def judge(self, claim: Expr) -> Judgement:
-        formula = self.formula  # first, so that its spelling owes nothing to a claim
+        derived = self._derived  # first, so that its spelling owes nothing to a claim
 
         def prove(claim: Expr) -> tuple[str, ...]:
             added = needed(self._jacobian.translation.copy(), claim)
-            if claim is not formula:
+            if claim is not derived.formula or not derived.is_proved:
                 prove_equal(self._jacobian, claim)
             return added
 

@@ -47,6 +47,7 @@ def check(random, thorough=True):
     compared = list(Search(rule, formula).outcomes([2, 3]))
     assert not any(found.differs for found in compared), (rule.text, text)
     counts["formula matches ball arithmetic" if compared else "formula not evaluated"] += 1
+    counts["formula: a block determinant, or not proved"] += not analysis.formula_for_runs
     if not thorough:
         return counts
     with jax.enable_x64(True):
