@@ -61,6 +61,7 @@ GROUPS: dict[str, dict[str, Any]] = {
 }
 
 
+@jax.enable_x64(True)
 def disagreement(source: Any, formula: str, params: Any) -> tuple[float, int]:
     """The largest gap between the formula and autodiff, and at how many points both are finite."""
     rule, objective = load_rule(source, params), Ripples()
@@ -105,8 +106,7 @@ def main(wanted: list[str]) -> int:
                 continue
             seconds, check = time.process_time() - began, "no formula"
             if formula is not None:
-                with jax.enable_x64(True):
-                    gap, points = disagreement(source, formula, params)
+                gap, points = disagreement(source, formula, params)
                 reached[group] += gap < 1e-4
                 wrong += gap >= 1e-4
                 check = f"off by {gap:.0e} at {points} points  {formula[:70]}"

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import jax
@@ -20,7 +21,7 @@ from pbverify.testing.supplied import dimension_of_arrays, supplied_constants
 from pbverify.tracing.code import Code, Hyper, Objective, running
 from pbverify.tracing.objective import OnTrees, Ripples
 from pbverify.tracing.quick import double_precision
-from pbverify.tracing.shapes import Shapes, as_shapes, is_vector, size_of
+from pbverify.tracing.shapes import Shapes, arrangements, as_shapes, is_vector, size_of
 from pbverify.tracing.trace import Trace
 from pbverify.tracing.translate import Traced, prepare, translate
 
@@ -126,7 +127,7 @@ class Source:
             return [*VECTORS]
         elsewhere = origin and origin.code.elsewhere
         is_small = elsewhere is not None and size_of(elsewhere) <= _MOST_WEIGHTS_UNASKED
-        return [*VECTORS, *[TREE][: self._takes_trees()], *[elsewhere][:is_small]]
+        return [*VECTORS, *[TREE][: self._takes_trees], *[elsewhere][:is_small]]
 
     @property
     def is_fixed(self) -> bool:
@@ -158,7 +159,7 @@ class Source:
         rule = self._general
         origin = rule and rule.origin
         if rule and origin and not (origin.obstacle or origin.dimension):
-            is_flat = is_vector(shapes) or not self._takes_trees()
+            is_flat = is_vector(shapes) or not self._takes_trees
             if is_flat or not (origin.single_leaf or origin.bindings):
                 flat = as_shapes((size_of(shapes),)) if is_flat else shapes
                 return Subject(rule, flat, origin.code, constants=origin.bindings)
@@ -180,6 +181,7 @@ class Source:
         if size and self._given is None:
             self._given = as_shapes((size,))
 
+    @cached_property
     def _takes_trees(self) -> bool:
         code = self._found
         if isinstance(code, Rule) or code.has_start:
@@ -197,15 +199,13 @@ def non_scalars(rule: Rule) -> list[str]:
 def _runnable(code: Code, shapes: Shapes, failure: InputError) -> Traced:
     """The code under JAX, or else called from it, on the first of the shapes that it takes."""
     with suppress(Exception):
-        traced = prepare(code, shapes)
-        traced.on(traced.shapes)
-        return traced
+        return prepare(code, shapes)
     if code.untraced is None:
         raise failure
-    opaque, leaves = code.untraced(), jax.tree.leaves(shapes)
+    opaque = code.untraced()
     assert opaque.native_step is not None
     errors = []
-    for option in (shapes, *leaves[: len(leaves) == 1], as_shapes((size_of(shapes),))):
+    for option in arrangements(shapes):
         try:
             weights = jax.tree.map(lambda leaf: np.full(leaf.shape, 0.5), option)
             state = jax.device_get(opaque.start(weights, opaque.example_hyper()))

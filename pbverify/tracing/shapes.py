@@ -66,6 +66,13 @@ def size_of(shapes: Shapes) -> int:
     return sum(math.prod(leaf.shape) for leaf in jax.tree.leaves(shapes))
 
 
+def arrangements(shapes: Shapes) -> list[Shapes]:
+    """The ways to hand over these weights: as they are, as their only leaf, and flattened."""
+    leaves = jax.tree.leaves(shapes)
+    options = (shapes, *leaves[: len(leaves) == 1], as_shapes((size_of(shapes),)))
+    return list({repr(option): option for option in options}.values())
+
+
 def is_vector(shapes: Shapes) -> bool:
     return getattr(shapes, "ndim", None) == 1
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,12 +11,21 @@ import jax
 from pbverify.errors import InputError
 from pbverify.rules.expr import Expr
 from pbverify.rules.rule import Origin, Rule
-from pbverify.tracing.code import Code, Untranslatable, has_part, running
+from pbverify.tracing.code import Code, Untranslatable, running
 from pbverify.tracing.compose import compose
 from pbverify.tracing.dimension import Mismatch, generalise
+from pbverify.tracing.masks import may_go_by_names
 from pbverify.tracing.objective import OnTrees, Ripples
 from pbverify.tracing.quick import double_precision
-from pbverify.tracing.shapes import Shapes, as_shapes, coverage, describe, is_vector, size_of
+from pbverify.tracing.shapes import (
+    Shapes,
+    arrangements,
+    as_shapes,
+    coverage,
+    describe,
+    is_vector,
+    size_of,
+)
 from pbverify.tracing.trace import Trace
 from pbverify.tracing.witness import agrees
 
@@ -58,20 +68,18 @@ def translate(code: Code, params: Any = None) -> Rule:
 
 
 def prepare(code: Code, shapes: Shapes | None) -> Traced:
-    """The code, ready to be traced. A step function that takes no pytree gets one array."""
-    leaves = jax.tree.leaves(shapes)
-    options = [shapes]
-    if leaves and not code.has_start:
-        options += [*leaves[: len(leaves) == 1], as_shapes((size_of(shapes),))]
+    """The code, traced once. A step function that takes no pytree gets one array."""
     errors = []
-    for option in options:
-        try:
-            return Traced(
-                _with_traceable_settings(code, _VECTORS[0] if option is None else option), option
-            )
-        except Exception as error:
-            errors.append(error)
-    raise errors[0]
+    for option in [shapes] if code.has_start or shapes is None else arrangements(shapes):
+        first = _VECTORS[0] if option is None else option
+        for adapted in (lambda: code, partial(_with_traceable_settings, code, first)):
+            try:
+                traced = Traced(adapted(), option)
+                traced.on(first)
+                return traced
+            except Exception as error:
+                errors.append(error)
+    raise errors[1]
 
 
 def _for_shapes(code: Code, shapes: Shapes) -> Rule:
@@ -132,7 +140,7 @@ def _for_any_size(code: Code) -> Rule:
         elsewhere = _another_path(traced, traces, _MATRICES) or _beyond_sums(traced)
     elif not elsewhere and not code.has_start:
         elsewhere = _another_path(traced, traces, _MATRICES)
-    if elsewhere is None and _has_masks(traced):
+    if elsewhere is None and may_go_by_names(traced.code, _VECTORS[0]):
         elsewhere = _TREE
     traced.elsewhere = elsewhere
     assert rule.origin is not None
@@ -204,13 +212,6 @@ def _beyond_sums(traced: Traced) -> Shapes | None:
         if lowering.unknowns and lowering.is_alike:
             return None
     return _TREE
-
-
-def _has_masks(traced: Traced) -> bool:
-    """Whether optax picks leaves by a mask, which may go by names that only a model has."""
-    layout = traced.on(_VECTORS[0]).layout
-    state = jax.tree.unflatten(layout.structure, layout.arrays)
-    return has_part(state, "MaskedState")
 
 
 def _at_any_size(traced: Traced, traces: list[Trace], name: str) -> Callable[..., Any]:

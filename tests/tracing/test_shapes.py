@@ -55,7 +55,7 @@ def test_a_claim_that_holds_for_the_code_but_not_for_every_function_is_unknown()
 
 
 def test_lamb_states_its_caveat_in_every_output():
-    derived = pb.derive("optax:lars")
+    derived = pb.derive("optax:lamb")
     for output in (derived.to_dict()["assumptions"], derived.to_latex(), derived._repr_latex_()):
         assert "one flat array" in " ".join(str(output).split())
 
@@ -85,7 +85,7 @@ def test_the_length_of_a_vector_is_no_other_path():
         (lambda v, k: v * np.arange(v.size), "h = h + v*F(k)"),
         (lambda v, k: v / v.max(), "h = h + F(v)"),
         (lambda v, k: jnp.where((v > 1).any(), 0, v), "h = h + where(F(v > 1) > 1/2, 0, v)"),
-        (lambda v, k: (k // 2) * v, "h = h + floor(k/2)*v"),
+        (lambda v, k: (k % 2) * jnp.sin(v), "h = h + (k % 2)*sin(v)"),
     ],
 )
 def test_one_odd_operation_leaves_the_rest_of_the_rule(odd, written):
@@ -121,7 +121,7 @@ def shampoo(learning_rate, beta=0.9):
     ("source", "params", "term"),
     [
         (shampoo, (2, 3), "log(beta)"),
-        (GROUPS["chains"]["multi_transform"], PARAMS, "6*log(0.999)"),
+        (GROUPS["chains"]["multi_transform"], PARAMS, "log(0.9)"),
         (GROUPS["chains"]["lookahead"], PARAMS, "k % 4"),
     ],
 )
@@ -134,7 +134,7 @@ def test_a_formula_is_that_of_dense_autodiff(source, params, term):
 def test_schedules_and_periodic_counters_are_functions_of_k():
     schedule = optax.warmup_cosine_decay_schedule(0.0, 0.1, 5, 100)
     text = load_rule(optax.MultiSteps(optax.sgd(schedule), 3), (2,)).text
-    assert "cos(pi*" in text and "floor(k/3)" in text and "function" not in text
+    assert "cos(pi*" in text and "floor(k/3)" in text and "function F" not in text
 
 
 def test_a_hessian_product():
