@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
+from math import isfinite
 from numbers import Real
 
 from pbverify.check.arithmetic import Array, is_defined
@@ -38,7 +39,9 @@ def check_formula(
         unread = unchecked("the formula", f"its text cannot be read ({error})")
     if unread and not spellings:
         return unread
-    fixed = tuple((name, float(x)) for name, x in (hyper or {}).items() if isinstance(x, Real))
+    fixed = tuple(
+        (name, float(x)) for name, x in (hyper or {}).items() if isinstance(x, Real) and isfinite(x)
+    )
     opinion = _of_formula(Step.of(rule), tuple(dict.fromkeys(spellings)), fixed, quadratic)
     return unread if unread and opinion.status == "agrees" else opinion
 

@@ -76,8 +76,9 @@ def _form(point: Point, property: str) -> Finding | None:
 
 def _round_trip(point: Point, property: str) -> Finding | None:
     rule, evaluate = point.rule, point.evaluator()
-    back, expected = mirror_of(rule, property).round_trip(rule)
-    change = "the momentum flipped" if property == "reversible" else "eta negated"
+    mirror = mirror_of(rule, property)
+    back, expected = mirror.round_trip(rule)
+    change = f"{min(mirror.flipped, default='eta')} negated"
     for v in rule.state:
         what = f"d{v}/dt with {change}" if rule.flow else f"{v} after a second step with {change}"
         for i, pair in enumerate(

@@ -1,13 +1,14 @@
 """The verdict on a property: a proof or a counterexample, either of which the checker has seen."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.check import check_counterexample, check_property
 from pbverify.errors import InputError, did_you_mean
 from pbverify.geometry.counterexamples import find_counterexample
+from pbverify.geometry.mirrors import position
 from pbverify.geometry.proofs import prove
 from pbverify.rules.domain import requirements
 from pbverify.rules.expr import ZERO, Expr, Kind, name, names_in, node
@@ -23,8 +24,8 @@ _STATEMENTS = {
     "symplectic": ("J' Omega J = Omega", "The solution map has J' Omega J = Omega"),
     "conformal": ("J' Omega J = c Omega", "The solution map has J' Omega J = c Omega"),
     "reversible": (
-        "Flipping the momentum before and after the step gives its inverse",
-        "Flipping the momentum before and after the solution map gives its inverse",
+        "Flipping the momentum {} before and after the step gives its inverse",
+        "Flipping the momentum {} before and after the solution map gives its inverse",
     ),
     "symmetric": (
         "Negating eta gives the inverse of the step",
@@ -62,6 +63,7 @@ def decide(subject: Rule | Analysis, property: str) -> Decision:
             f"'{property}' is about a position and a momentum, so the state must be two vectors. "
             f"This rule's state is {', '.join(rule.state)}."
         )
+    rule = _oriented(rule, property)
     try:
         return _proved(analysis, property)
     except Stalled as stall:
@@ -93,14 +95,14 @@ def holding(analysis: Analysis) -> dict[str, Decision]:
     # |det J| is 1 for the first two, and c^d for the third.
     ruled_out = 0 if formula is ZERO else 3 if rule.reads_state(formula) else 2
     for property in PROPERTIES[ruled_out:]:
-        with suppress(Stalled):
+        with suppress(Stalled, InputError):
             if applies(rule, property):
                 found[property] = _proved(analysis, property)
     return found
 
 
 def _proved(analysis: Analysis, property: str) -> Decision:
-    rule, quadratic = analysis.rule, analysis.quadratic
+    rule, quadratic = _oriented(analysis.rule, property), analysis.quadratic
 
     def confirmed(factor: str | None) -> str:
         opinion = check_property(rule, property, factor, quadratic)
@@ -115,6 +117,7 @@ def _proved(analysis: Analysis, property: str) -> Decision:
         return Decision("proved", reason, _assumptions(analysis, property))
     checked = confirmed(None)  # first, since a proof can be slow to fail
     statement, factor = _STATEMENTS[property][rule.flow], None
+    statement = statement.format(*(v for v in rule.state if v != rule.weights))
     if constant := prove(rule, property, quadratic):
         factor = _factor_text(rule, constant)
         statement += f", with c = {factor},"
@@ -140,6 +143,11 @@ def _assumptions(analysis: Analysis, property: str) -> tuple[str, ...]:
         found += ["the step back is defined"] * bool(requirements(*updates))
         found += ["the step back has the same k"] * (rule.clock in names_in(*updates))
     return tuple(found)
+
+
+def _oriented(rule: Rule, property: str) -> Rule:
+    """Only reversibility depends on which vector is the position."""
+    return replace(rule, weights=position(rule)) if property == "reversible" else rule
 
 
 def _is_time_reversal(rule: Rule, property: str) -> bool:

@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from pbverify.rules.expr import Expr, name, substitute
+from pbverify.errors import InputError
+from pbverify.rules.expr import Expr, name, nodes, substitute
 from pbverify.rules.rule import Rule
 
 STEP_SIZE = name("eta")
+_USUAL_POSITIONS = (["q"], ["x", "theta"], ["w"])
 
 
 @dataclass(frozen=True)
@@ -43,5 +45,20 @@ class Mirror:
 def mirror_of(rule: Rule, property: str) -> Mirror:
     if property == "symmetric":
         return Mirror(frozenset(), negates_step_size="eta" in rule.hyperparameters)
-    position = rule.weights or next(iter(rule.state))
-    return Mirror(frozenset(rule.state) - {position}, negates_step_size=False)
+    return Mirror(frozenset(rule.state) - {position(rule)}, negates_step_size=False)
+
+
+def position(rule: Rule) -> str:
+    """The weights, or else the state whose gradient is taken, or else the one with a usual name."""
+    if rule.weights:
+        return rule.weights
+    written = nodes(*(value for _, value in rule.statements))
+    points = [part.args[0].value for part in written if part.op == "grad"]
+    for names in (points, *_USUAL_POSITIONS):
+        if len(found := [v for v in rule.state if v in names]) == 1:
+            return found[0]
+    first, second = rule.state
+    raise InputError(
+        f"it is not clear whether {first} or {second} is the position, and the other's sign is to "
+        f"be flipped. Add a line such as 'weights {first}'."
+    )

@@ -11,7 +11,7 @@ def splitting(weights, velocity="p", force="grad(q)", declared=""):
         f"p = p - {w}*eta/2*{force}; q = q + {w}*eta*({velocity}); p = p - {w}*eta/2*{force}"
         for w in weights
     )
-    return "\n".join([declared, "state q, p; weights q", *steps])
+    return "\n".join([declared, *steps])
 
 
 def implicit(dq, dp, declared=""):
@@ -31,6 +31,8 @@ p = p + eta/6*(b1 + 2*b2 + 2*b3 + b4)
 # The rule, what holds (all else is refuted), and the conformal factor if it is not 1.
 SCHEMES = {
     "leapfrog": ("leapfrog", ALL),
+    "drift first": ("b = b + eta/2*a; a = a - eta*grad(b); b = b + eta/2*a; state a, b", ALL),
+    "Kepler": ("dp/dt = -q/norm(q)^3; dq/dt = p", ALL),
     "symplectic Euler": ("symplectic_euler", (V, S, C)),
     "heavy ball": ("heavy_ball", (C,), "mu"),
     "Nesterov": ("nesterov", ()),

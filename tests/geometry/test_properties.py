@@ -48,6 +48,11 @@ def test_the_factor(scheme):
     assert decide(load_rule(text), "conformal").factor == factor
 
 
+def test_the_position_need_not_come_first():
+    result = decide(load_rule(splitting("1")), "reversible")
+    assert result.verdict == "proved" and "the momentum p " in result.reason
+
+
 def test_friction_that_depends_on_time_gives_an_integral():
     result = decide(load_rule("dh/dt = v; dv/dt = -3/t*v - grad(h)"), "conformal")
     assert result.factor == "exp(integral of -3/t over t)"
@@ -115,17 +120,18 @@ def test_the_checker_stops_a_wrong_factor_and_a_wrong_counterexample(monkeypatch
 
 
 @pytest.mark.parametrize(
-    ("builtin", "property", "message"),
+    ("rule", "property", "message"),
     [
         ("gd", "symplectic", "two vectors"),
         ("adam", "conformal", "two vectors"),
         ("nose_hoover", "reversible", "two vectors"),
+        ("a = a + eta*b; b = b - eta*a", "reversible", "weights a"),
         ("leapfrog", "simplectic", "Did you mean 'symplectic'"),
     ],
 )
-def test_a_property_that_does_not_apply(builtin, property, message):
+def test_a_property_that_does_not_apply(rule, property, message):
     with pytest.raises(InputError, match=message):
-        decide(load_rule(builtin), property)
+        decide(load_rule(rule), property)
 
 
 def test_proofs_about_generated_schemes_agree_with_autodiff():
