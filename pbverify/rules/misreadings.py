@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import combinations
 
-from pbverify.rules.expr import OF_OBJECTIVE, UNKNOWNS, Expr, Kind, names_in, nodes
+from pbverify.rules.expr import OF_OBJECTIVE, ONE, UNKNOWNS, Expr, Kind, name, names_in, nodes
 from pbverify.rules.names import GREEK
 from pbverify.rules.rule import Rule
 from pbverify.rules.syntax import Statement
@@ -50,6 +50,11 @@ def _stem(text: str, affixes: str, known: list[str]) -> str | None:
     return None
 
 
+def _letters(text: str) -> str:
+    """A name without its subscript or number."""
+    return re.split("[_0-9]", text)[0]
+
+
 def _factors(expr: Expr) -> Iterator[Expr]:
     """Of a product, and the bases of its powers, leaving out what it divides by."""
     seen, stack = set(), [expr]
@@ -92,12 +97,21 @@ def _of_hyperparameter(rule: Rule, text: str) -> str | None:
         return f"{read} For a Gaussian vector drawn at each step, declare 'noise {text}'."
     if is_added and re.fullmatch(_VECTORS, text):
         return f"{read} For state, give it an update; for a constant, declare 'vector {text}'."
+    kin = [x for x in vectors if _letters(x) == _letters(text)]
+    if is_added and kin and not text.endswith(("max", "min", "eps")):
+        return (
+            f"{read} For an earlier value of {kin[0]}, write the lag with time indices, as in "
+            f"x_{{t-1}}; for a constant, declare 'vector {text}'."
+        )
+    if text == "T" and any(x.kind is Kind.VECTOR and power.value == text for x, power in powers):
+        return f"{read} For a transpose, write dot(a, b) or outer(a, b)."
     if text in ("e", "E") and any(base.value == text for base, _ in powers):
         return f"{read} For the exponential function, write exp(x)."
     if text == "pi":
         return f"{read} It is 3.14... only in a rule that calls a function such as sin or cos."
     # The t of a bias correction, 1 - beta^t, is commonly left as a number: formulas hold for each.
-    if text in _COUNTERS and not any(exponent.value == text for _, exponent in powers):
+    is_counter = text in _COUNTERS and not any(power.value == text for _, power in powers)
+    if is_counter or (text in ("n", "i", "step", "count") and name(text) + ONE in parts):
         return f"{read} The step number is k, from 0; write k + 1 to count from 1."
     products = (part.args for part in parts if part.op == "*" and part.args[1].kind is Kind.VECTOR)
     if text in _MATRICES and any(text in (f.value for f in _factors(a)) for a, _ in products):
