@@ -8,6 +8,7 @@ from proofs_checks.sections import (
     other_algorithms,
     own_bound,
     own_probes,
+    own_staged,
     quantifier_reversal,
     random_features,
     regularisation,
@@ -27,6 +28,7 @@ _MODULES = (
     quantifier_reversal,
     own_bound,
     own_probes,
+    own_staged,
 )
 SECTIONS: dict[str, list[Claim]] = {
     module.TITLE: [value for value in vars(module).values() if isinstance(value, Claim)]

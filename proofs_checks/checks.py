@@ -9,10 +9,11 @@ import sympy as sp
 from sympy.core.function import AppliedUndef
 
 import pbverify as pb
+from pbverify.inequalities.statement import read
 
-Outcome = Literal["passed", "failed", "unknown"]
+Status = Literal["passed", "failed", "unknown"]
 
-_PATIENCE = 120  # seconds; far more than any check needs, so that load cannot change a verdict
+_PATIENCE = 120  # seconds of processor time; far more than any check needs
 
 
 @dataclass(frozen=True)
@@ -21,18 +22,19 @@ class Check:
 
     what: str
     method: str
-    outcome: Outcome
+    outcome: Status
     reason: str = ""
     error_level: str = ""
 
 
 @cache
 def holds(statement: str, *given: str) -> Check:
-    """`pb.prove` proves the statement for all real values that meet `given`."""
+    """`pb.prove` proves the statement for all values, and dimensions, that meet `given`."""
     result = pb.prove(statement, given=list(given), timeout=_PATIENCE)
     what = f"`{statement}`" + (" for " + ", ".join(f"`{g}`" for g in given) if given else "")
-    if result.verdict == "proved" and result.assumptions:
-        narrowed = f"proved only where {', '.join(result.assumptions)}; add that to the given"
+    added = [text for text in result.assumptions if text not in read(statement, given).notes]
+    if result.verdict == "proved" and added:
+        narrowed = f"proved only where {', '.join(added)}; add that to the given"
         return Check(what, "prove", "unknown", narrowed)
     return _from_verdict(what, "prove", result, wanted="proved")
 
@@ -69,7 +71,7 @@ def identity(what: str, left: Any, right: Any) -> Check:
         residue = sp.simplify(residue)
     if residue == 0:
         return Check(what, "identity", "passed")
-    outcome: Outcome = "failed" if _has_nonzero_instance(residue) else "unknown"
+    outcome: Status = "failed" if _has_nonzero_instance(residue) else "unknown"
     return Check(what, "identity", outcome, f"leaves {residue}")
 
 
@@ -100,7 +102,7 @@ def _has_nonzero_instance(residue: sp.Expr) -> bool:
     return bool(value.is_finite) and value.is_zero is False
 
 
-def _outcome(passed: bool) -> Outcome:
+def _outcome(passed: bool) -> Status:
     return "passed" if passed else "failed"
 
 

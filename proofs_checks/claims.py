@@ -9,6 +9,10 @@ from proofs_checks.checks import Check
 Verdict = Literal["proved", "refuted", "supported", "not checkable", "failed", "unknown"]
 Kind = Literal["result", "remark", "misprint"]
 
+# What is left to prose where the checks cannot establish the statement.
+BEARS_ON = "that the checks bear on the statement; they do not establish it"
+A_SAMPLE = "that the cases are typical; the others are not checked"
+
 
 @dataclass(frozen=True)
 class Refutation:
@@ -29,7 +33,9 @@ Evidence = list[Check] | Refutation
 class Claim:
     """`statement` is exactly what the verdict is about, which may be part of a printed theorem.
 
-    `taken_as_known` lists the facts that join the checks and that no tool here can check.
+    The machine decides the checks and nothing else. `in_prose` is the argument that leads from them
+    to the statement, and is empty only if they are the statement. `taken_as_known` lists the
+    theorems that the argument cites.
     `obstacle` says why the statement cannot be checked; the evidence is then a consequence of it.
     `note` holds what reading turned up, and has no effect on the verdict.
     """
@@ -40,6 +46,14 @@ class Claim:
     taken_as_known: str = ""
     obstacle: str = ""
     note: str = ""
+    in_prose: str = ""
+
+    @property
+    def argument(self) -> str:
+        """All that the machine did not decide."""
+        known = [f"Taken as known: {self.taken_as_known}."] * bool(self.taken_as_known)
+        own = [f"{self.in_prose[:1].upper()}{self.in_prose[1:]}."] * bool(self.in_prose)
+        return " ".join(own + known) or "Nothing: the checks are the statement."
 
     def judge(self, **changes: Any) -> "Finding":
         """Run the checks, with any `changes` to the constants that `gather` takes."""
@@ -47,10 +61,16 @@ class Claim:
 
 
 def claim(
-    title: str, statement: str, *, taken_as_known: str = "", obstacle: str = "", note: str = ""
+    title: str,
+    statement: str,
+    *,
+    in_prose: str,
+    taken_as_known: str = "",
+    obstacle: str = "",
+    note: str = "",
 ) -> Callable[[Callable[..., Evidence]], Claim]:
     """Turn a function that gathers evidence into a claim."""
-    return lambda gather: Claim(title, statement, gather, taken_as_known, obstacle, note)
+    return lambda gather: Claim(title, statement, gather, taken_as_known, obstacle, note, in_prose)
 
 
 @dataclass(frozen=True)
@@ -98,6 +118,7 @@ class Finding:
             "verdict": self.verdict,
             "method": self.method,
             "statement": self.claim.statement,
+            "in_prose": self.claim.in_prose or None,
             "taken_as_known": self.claim.taken_as_known or None,
             "obstacle": self.claim.obstacle or None,
             "error_level": self.error_level or None,

@@ -60,8 +60,8 @@ def render_errata(results: Audit) -> str:
         f"{tally(findings)}. A verdict covers the statement beside it and no more.",
     ]
     for name, section in results.items():
-        rows = [(f.claim.title, f.verdict, _scope(f)) for f in section]
-        blocks += [f"### {name}", _table(("Claim", "Verdict", "Statement"), rows)]
+        header = ("Claim", "Verdict", "Statement", "By machine", "In prose")
+        blocks += [f"### {name}", _table(header, list(map(_row, section)))]
     return "\n\n".join(blocks) + "\n"
 
 
@@ -72,26 +72,23 @@ def _erratum(finding: Finding, refutation: Refutation) -> str:
         f"**Printed.** {_escaped(claim.statement)}",
         f"**Counterexample.** {_escaped(refutation.case)}",
         _bullets(refutation.witness),
-        f"**Correction.** {_escaped(refutation.corrected)} Checked:",
+        f"**Correction.** {_escaped(refutation.corrected)} By machine:",
         _bullets(refutation.correction),
         f"**What depends on it.** {_escaped(refutation.impact)}",
     ]
-    if claim.taken_as_known:
-        blocks.append(f"**Taken as known:** {_escaped(claim.taken_as_known)}.")
+    blocks.append(f"**Argued in prose.** {_escaped(claim.argument)}")
     if claim.note:
         blocks.append(f"**Note.** {_escaped(claim.note)}")
     return "\n\n".join(blocks)
 
 
-def _scope(finding: Finding) -> str:
+def _row(finding: Finding) -> tuple[str, ...]:
     claim = finding.claim
-    limits = (("Taken as known", claim.taken_as_known), ("Evidence", finding.error_level))
-    parts = [
-        claim.statement,
-        claim.obstacle,
-        *(f"{name}: {text}." for name, text in limits if text),
-    ]
-    return " ".join(filter(None, parts))
+    scope = " ".join(filter(None, (claim.statement, claim.obstacle)))
+    if finding.verdict == "refuted":
+        return claim.title, finding.verdict, scope, "See above.", "See above."
+    checks = (c.what + f" (only {c.error_level})" * bool(c.error_level) for c in finding.checks)
+    return claim.title, finding.verdict, scope, "; ".join(checks), claim.argument
 
 
 def _bullets(checks: list[Check]) -> str:

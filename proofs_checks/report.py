@@ -25,6 +25,7 @@ def table(results: Audit) -> str:
     blocks.append(
         f"{len(findings)} claims: {tally(findings)}.\n"
         "A verdict covers the claim's statement, which for a theorem is only the steps it names.\n"
+        "The machine decides the checks. The argument from them to the statement is in prose.\n"
         'To see a statement and its checks: python -m proofs_checks "Lemma 5"'
     )
     return "\n\n".join(blocks)
@@ -39,7 +40,7 @@ def explain(finding: Finding) -> str:
         rows += [("consequences", evidence.impact)]
     else:
         rows += map(_row, evidence)
-    rows += [("taken as known", claim.taken_as_known), ("note", claim.note)]
+    rows += [("in prose", claim.argument), ("note", claim.note)]
     lines = [
         textwrap.fill(text, 100, initial_indent=f"  {label:16}", subsequent_indent=" " * 18)
         for label, text in rows
@@ -51,4 +52,4 @@ def explain(finding: Finding) -> str:
 def _row(check: Check) -> tuple[str, str]:
     how = ": ".join(filter(None, (check.method, check.error_level)))
     why = "" if check.outcome == "passed" else check.reason
-    return f"  {check.outcome}", f"{check.what} ({how}) {why}"
+    return "by machine", f"{check.outcome}: {check.what} ({how}) {why}"

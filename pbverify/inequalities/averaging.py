@@ -54,14 +54,29 @@ def by_one_entry(
     known += [filled("d >= 1", d=name(sums.dimension)), *sums.conditions]
     vanishing = [_at_most(sums, s) for s in sorted(sums.nonnegative) if values.get(s) == ZERO]
     solved = {x: tree_of(value) for x, value in values.items()}
-    streams = [zip(repeat(g), _terms(sums, prover, goal, g)) for g in _forms(sums, prover, goal)]
-    for g, (term, facts) in filter(None, chain.from_iterable(zip_longest(*streams))):
-        claim = combine(">" if goal.strict else ">=", term, integer(0))
+
+    def prove(relation: str, term: Tree, facts: list[Tree]) -> Shown | None:
+        claim = combine(relation, term, integer(0))
         needed = [replaced(tree, solved) for tree in (claim, *vanishing, *facts)]
         givens = bearing_on(needed, [replaced(tree, solved) for tree in known])
-        if shown := attempts.prove(needed[:1], needed[1:] + givens, effort):
+        return attempts.prove(needed[:1], needed[1:] + givens, effort)
+
+    def somewhere_positive(term: Tree, facts: list[Tree]) -> Shown | None:
+        """A sum that is positive has a positive term, and it is enough to be strict at that one."""
+        for s, witness in sums.terms.items():
+            is_positive = prover.sign(values.get(s, variable(s)), cell.region) == 1
+            if is_positive and (there := prove(">", term, [*facts, filled("x > 0", x=witness)])):
+                return there.under(f"It is positive at an entry with {show(witness)} > 0")
+        return prove(">", term, facts)
+
+    streams = [zip(repeat(g), _terms(sums, prover, goal, g)) for g in _forms(sums, prover, goal)]
+    for g, (term, facts) in filter(None, chain.from_iterable(zip_longest(*streams))):
+        shown = prove(">=", term, facts)
+        if shown and goal.strict:
+            shown = (there := somewhere_positive(term, facts)) and shown + there
+        if shown:
             same = "It is" if g == goal.f else f"It has the sign of {g}, which is"
-            heading = f"{same} the sum over i of the left side in {show(needed[0])}"
+            heading = f"{same} the sum over i of {show(replaced(term, solved))}"
             # The factors were checked to be defined, and the rest are parts of the statement.
             return shown.where_defined().under(heading, "one entry at a time")
     return None

@@ -6,8 +6,9 @@ import sympy as sp
 
 from proofs_checks.beds import FROZEN, ball, chance, kl, xi
 from proofs_checks.checks import Check, exactly, holds, identity
-from proofs_checks.claims import Evidence, Refutation, claim
+from proofs_checks.claims import BEARS_ON, Evidence, Refutation, claim
 from proofs_checks.sections import shared_steps as steps
+from proofs_checks.sections.gradient_descent import SMOOTH
 
 TITLE = "Section 7: comparisons"
 
@@ -23,6 +24,7 @@ def xi_is_at_most_m() -> list[Check]:
 @claim(
     "Equation (7)",
     "The cited margin bound has a penalty of order sqrt(d n Gamma/(gamma^2 m)).",
+    in_prose=BEARS_ON,
     obstacle="It is quoted up to constants and logarithms. The checks rescale all L layers by c "
     "and the margin by c^L, which leaves the classifier and its margin loss as they were.",
     note="As printed, rescaling the layers sends Gamma/gamma^2 to 0. With the spectral norms "
@@ -44,15 +46,18 @@ def equation_7() -> Evidence:
     "Density ratio in Section 7.1",
     "For a standard normal start, the log-density ratio is at most half the sum of the squared "
     "final weights.",
+    in_prose="that the ratio is that of two standard normal densities",
     note="The Hessian term is of order d for each step, and the quoted rate 1/m hides a log m.",
 )
 def density_ratio(divisor: int = 2) -> Evidence:
-    return [holds(f"log(exp(-start^2/2)/exp(-end^2/2)) <= end^2/{divisor}")]
+    ratio = "log(exp(-norm(start)^2/2)/exp(-norm(end)^2/2))"
+    return [holds(f"{ratio} <= sum(end^2)/{divisor}", "vector start, end")]
 
 
 @claim(
     "Equation (8)",
     "The cited stability bound grows like K^(Mc/(Mc + 1)).",
+    in_prose=BEARS_ON,
     obstacle="Its constant is not given, and the cited sources were not checked. The checks show "
     "that the exponent lies between 0 and 1.",
 )
@@ -64,6 +69,8 @@ def equation_8() -> Evidence:
     "Bound with B_K in Section 7.2",
     "For a smooth objective and a loss in [0, 1], L_Z <= L_s + sqrt(L_s B_K/(2m)) + B_K/(2m) with "
     "probability at least 1 - delta.",
+    in_prose="that the case meets the printed hypotheses; for the correction, chaining the "
+    "checks to Theorem 4",
     taken_as_known="Theorem 4, Lemma 5, and the bound on xi in Corollary 3",
     note="Theorem 4 also needs c <= 1/(2M), which is not among the assumptions listed there.",
 )
@@ -79,10 +86,14 @@ def bound_with_b_k(factor: str = "1/2") -> Evidence:
     )
 
 
-@claim("Footnote 8", "For a globally smooth objective, the confidence term is log(delta/m).")
-def footnote_8() -> Evidence:
+@claim(
+    "Footnote 8",
+    "For a globally smooth objective, the confidence term is log(delta/m).",
+    in_prose="that the case meets the printed hypotheses",
+)
+def footnote_8(power: int = 1) -> Evidence:
     m, p, delta = 8, Fraction(1, 2), Fraction(1, 20)
-    failure = chance(m, p, lambda u: m * kl(u, p) > ball(delta / m).log())
+    failure = chance(m, p, lambda u: m * kl(u, p) > ball((delta / m) ** power).log())
     return Refutation(
         kind="misprint",
         case=f"{FROZEN} = 1/2, with Psi = kl, m = 8 and delta = 1/20.",
@@ -98,18 +109,19 @@ def footnote_8() -> Evidence:
     "Growth with K in Section 7.2",
     "The steps c/(k + 1) sum to c log K plus at most c. If eta M <= 1/2, each eigenvalue adds at "
     "most 3M/2 to the Laplacian and Frobenius terms, per unit of step size.",
+    in_prose="the sum of the first two checks over the steps",
 )
 def step_sum(constant: str = "3/2") -> Evidence:
     return [
         *steps.harmonic_sum_is_logarithmic(),
-        # Here u is eta times an eigenvalue, and b is eta M.
-        holds(f"u + u^2 <= {constant}*b", "-b <= u <= b", "0 <= b <= 1/2"),
+        holds(f"trace(H) + eta*trace(H @ H) <= {constant}*d*M", *SMOOTH),
     ]
 
 
 @claim(
     "Information-theoretic bound in Section 7.3",
     "The cited bound depends on the steps through the sum of their squares.",
+    in_prose=BEARS_ON,
     obstacle="A and B are described but not defined, and the source was not checked. The checks "
     "bear out the comparison drawn from it, for the steps 1/k.",
     note="The sum's upper limit is K.",

@@ -9,12 +9,15 @@ from proofs_checks.sections import shared_steps as steps
 
 TITLE = "Section 4: gradient descent"
 
+SMOOTH = ("symmetric H", "-M <= H <= M", "eta > 0", "2*eta*M <= 1")
+
 
 @claim(
     "Theorem 4, density and injectivity steps (eq 6)",
     "A gradient step has log|det J| = log|det(I - eta H)| in every dimension, and it keeps at "
     "least half of each distance on a set where the gradient is M-Lipschitz and eta M <= 1/2.",
-    taken_as_known=f"the triangle inequality; for the rest of the theorem, {steps.MARKOV}",
+    in_prose="that -eta times the gradient is then a 1/2-Lipschitz field",
+    taken_as_known=f"for the rest of the theorem, {steps.MARKOV}",
     note="In (6), h_T and the h_k of the density ratio stand for h_K. In the proof, the update map "
     "lacks its gradient, and the line on total probability conditions twice on the same event. The "
     "proof uses rho_0(A_s^0) >= 1 - delta/2 for each s, while the hypothesis gives that on average "
@@ -32,6 +35,7 @@ def theorem_4(sign: str = "-", lipschitz: str = "1/2") -> Evidence:
     "Theorem 4 needs smoothness between all pairs of points",
     "If 'M-smooth on A_s' is weakened to a bound on the Hessian at each point of A_s, there is an "
     "objective for which the bound fails with probability above 0.9, at delta = 1/20.",
+    in_prose="the construction of the staircase, and the threshold at which the bound then fails",
     taken_as_known="that a staircase can be smoothed on gaps of arbitrarily small probability, and "
     "that the squared norm of a standard normal vector has the chi-square law",
     note="This is a caution for readers and no fault of the paper, whose proof uses the pairwise "
@@ -54,7 +58,7 @@ def smoothness_is_pairwise(d: int = 16) -> Evidence:
     "Equations (9) to (11), the algebra",
     "Conditioning on a set of mass a adds -log a to the log-density ratio, and that is at most "
     "delta when a >= 1 - delta/2. The eigenvalues of I - eta H are positive, so tr log exists.",
-    taken_as_known="the spectral theorem",
+    in_prose="that the three densities in the identity are those of the proof",
 )
 def equations_9_to_11(slack: str = "delta") -> Evidence:
     end, start, prior_at_end, a = sp.symbols("end start prior_at_end a", positive=True)
@@ -65,37 +69,40 @@ def equations_9_to_11(slack: str = "delta") -> Evidence:
             sp.log(end / (start / a)) + sp.log(start / prior_at_end) - sp.log(a),
         ),
         holds(f"-log(1 - delta/2) <= {slack}", "0 < delta < 1"),
-        holds("1 - u > 0", "-1/2 <= u <= 1/2"),
+        holds("I - eta*H > 0", *SMOOTH),
+        holds("logdet(I - eta*H) == trace(log(I - eta*H))", *SMOOTH),
     ]
 
 
 @claim(
     "Lemma 5",
-    "If the eigenvalues u of eta H lie in [-1/2, 1/2], then -tr log(I - eta H) <= eta tr H + "
+    "If -M <= H <= M and eta <= 1/(2M), then -tr log(I - eta H) <= eta tr H + "
     "eta^2 |H|_F^2 <= (3/2) eta |H|_TR.",
-    taken_as_known="the spectral theorem, by which each side is a sum over eigenvalues",
+    in_prose="",
     note="The proof's first display has a stray sum over k, and its last '=' stands for '<='.",
 )
 def lemma_5(linear: str = "1", ratio: str = "3/2") -> Evidence:
-    return [
-        holds(f"-log(1 - u) <= {linear}*u + u^2", "-1/2 <= u <= 1/2"),
-        holds(f"u + u^2 <= {ratio}*abs(u)", "-1/2 <= u <= 1/2"),
-    ]
+    middle = f"{linear}*eta*trace(H) + eta^2*trace(H @ H)"
+    return [holds(f"-trace(log(I - eta*H)) <= {middle} <= {ratio}*eta*trace(abs(H))", *SMOOTH)]
 
 
 @claim(
     "Remarks after Lemma 5, and footnotes 4, 5 and 7",
-    "Each eigenvalue adds at most 1/2 to eta |H|_TR. Per unit step, the volume term tends to the "
+    "eta |H|_TR is at most d/2. Per unit step, the volume term tends to the "
     "Laplacian. A standard normal h has E |h|^2/d = 1. The margin loss is at least the 0-1 loss.",
+    in_prose="the sum of the two identities over eigenvalues and coordinates",
     taken_as_known="the singular value decomposition, which gives the definitions in footnote 4",
 )
-def small_remarks() -> Evidence:
+def small_remarks(bound: str = "d/2", margins: str = "gamma > 0") -> Evidence:
     eta, eigenvalue, z = sp.symbols("eta eigenvalue z", real=True)
     per_unit_step = -sp.log(1 - eta * eigenvalue) / eta
     second_moment = sp.integrate(z**2 * sp.exp(-(z**2) / 2), (z, -sp.oo, sp.oo))
     return [
-        holds("eta*s <= 1/2", "eta > 0", "0 <= s <= M", "2*eta*M <= 1"),
+        holds(f"eta*trace(abs(H)) <= {bound}", *SMOOTH),
         identity("-log(1 - eta l)/eta tends to l", sp.limit(per_unit_step, eta, 0), eigenvalue),
         identity("each coordinate has mean square 1", second_moment / sp.sqrt(2 * sp.pi), 1),
-        holds("margin <= gamma", "margin <= 0", "gamma > 0"),
+        # An example with the margin y is counted if y <= gamma, and is an error if y <= 0.
+        holds(
+            "mean(1 - sign(max(y - gamma, 0))) >= mean(1 - sign(max(y, 0)))", "vector y", margins
+        ),
     ]

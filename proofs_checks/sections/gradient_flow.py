@@ -6,7 +6,7 @@ import sympy as sp
 
 from proofs_checks.beds import FROZEN, ball, kl, log_moment, shown, xi
 from proofs_checks.checks import exactly, holds, identity, logdet_is
-from proofs_checks.claims import Evidence, Refutation, claim
+from proofs_checks.claims import BEARS_ON, Evidence, Refutation, claim
 from proofs_checks.sections import shared_steps as steps
 
 TITLE = "Section 3: gradient flow"
@@ -16,6 +16,7 @@ TITLE = "Section 3: gradient flow"
     "Theorem 1, density step (eqs 2, 5)",
     "Along the gradient flow of a C^2 objective, the log-density grows at the rate of the "
     "objective's Laplacian, in every dimension.",
+    in_prose="the sum of the second check over the coordinates",
     taken_as_known=f"the continuity equation; for the rest of the theorem, {steps.MARKOV}",
     note="We read 'twice differentiable' as C^2, which makes the flow unique.",
 )
@@ -31,6 +32,8 @@ def theorem_1(sign: int = 1) -> Evidence:
 @claim(
     "Choice of Psi before Corollary 2",
     "Corollary 3 comes from Theorem 1 with Psi = m kl.",
+    in_prose="that the case meets the printed hypotheses; for the correction, the sum of the "
+    "terms of xi, and its comparison with the integral",
     taken_as_known=steps.MAURER,
 )
 def psi_is_m_kl(factor: int = 8) -> Evidence:
@@ -59,6 +62,7 @@ def psi_is_m_kl(factor: int = 8) -> Evidence:
     "Corollary 2, from Theorem 1",
     "For an R-sub-Gaussian loss and Psi = (v - u)/sqrt(m), the bound on log xi is R^2/2, and "
     "Theorem 1 rearranges to the corollary.",
+    in_prose="that the two identities are the whole rearrangement",
     taken_as_known="Theorem 1, and that independent examples multiply their moments",
     note="The proof ends with xi <= R^2/2, where log xi is meant.",
 )
@@ -77,13 +81,19 @@ def corollary_2(divisor: int = 2) -> Evidence:
     "Corollary 3, the bound on xi (eq 3)",
     "With Psi = kl and a loss in [0, 1], xi <= 2 sqrt(m) for every m >= 8. Equation (3) is "
     "Theorem 1 with this bound.",
+    in_prose="the sum of the terms of xi, and its comparison with the integral",
     taken_as_known=steps.MAURER,
 )
-def corollary_3() -> Evidence:
-    return steps.maurer_bound()
+def corollary_3(least: int = 8) -> Evidence:
+    return steps.maurer_bound(least)
 
 
-@claim("Bound on the kl inverse in Appendix A", "kl^-1(u | c) <= u + sqrt(uc/2) + c/2.")
+@claim(
+    "Bound on the kl inverse in Appendix A",
+    "kl^-1(u | c) <= u + sqrt(uc/2) + c/2.",
+    in_prose="that kl(u, v) <= c puts v below the inverse; for the correction, chaining the "
+    "checks in pairs",
+)
 def kl_inverse_relaxation(factor: str = "1/2") -> Evidence:
     witness = []
     for case in (("0", "1/10", "9/100"), ("1/10", "1/100", "7/50")):
@@ -112,6 +122,7 @@ def kl_inverse_relaxation(factor: str = "1/2") -> Evidence:
 @claim(
     "Pinsker's bound on the kl inverse",
     "kl(u, v) >= 2(v - u)^2, which is to say kl^-1(u | c) <= u + sqrt(c/2).",
+    in_prose="that the bound on the inverse is the same inequality, solved for v",
 )
 def pinsker(constant: str = "2") -> Evidence:
     return [holds(f"kl(u, v) >= {constant}*(v - u)^2", "0 <= u <= 1", "0 < v < 1")]
@@ -121,6 +132,8 @@ def pinsker(constant: str = "2") -> Evidence:
     "Equation (4)",
     "For a loss in [0, 1] and m >= 8, L_Z <= L_s + sqrt(L_s B/(2m)) + B/(2m) with probability at "
     "least 1 - delta.",
+    in_prose="that the case meets the printed hypotheses; for the correction, chaining the two "
+    "checks to equation (3)",
 )
 def equation_4(factor: str = "1/2") -> Evidence:
     m, p, delta = 8, Fraction(3, 10), Fraction(1, 20)
@@ -139,6 +152,7 @@ def equation_4(factor: str = "1/2") -> Evidence:
 @claim(
     "Rates after Corollary 3",
     "If B = O(log m) and L_s = O(1/m), the bound is O(log m / m).",
+    in_prose=BEARS_ON,
     obstacle="The constants in O(.) are not given.",
 )
 def fast_rate() -> Evidence:
@@ -155,6 +169,7 @@ def fast_rate() -> Evidence:
 @claim(
     "Union over horizons",
     "Giving each of kappa horizons the confidence delta/kappa adds log kappa to log(xi/delta).",
+    in_prose="",
     taken_as_known="the union bound",
 )
 def union_over_horizons(price: str = "log(kappa)") -> Evidence:
@@ -162,8 +177,13 @@ def union_over_horizons(price: str = "log(kappa)") -> Evidence:
     return [holds(statement, "xi > 0", "delta > 0", "kappa >= 1")]
 
 
-@claim("Divergence as T grows", "The right side of Theorem 1 tends to infinity with T.")
-def diverges_with_time() -> Evidence:
+@claim(
+    "Divergence as T grows",
+    "The right side of Theorem 1 tends to infinity with T.",
+    in_prose="that the two terms are as written for a quadratic, and that the integral of the "
+    "Laplacian is T times its mean",
+)
+def diverges_with_time(flat: int = 0) -> Evidence:
     h, t, T, curvature = sp.symbols("h t T curvature", positive=True)
 
     def trajectory_terms(c: sp.Expr) -> sp.Expr:
@@ -173,12 +193,21 @@ def diverges_with_time() -> Evidence:
     return Refutation(
         kind="remark",
         case="A constant objective. This is degenerate, but the theorem allows it.",
-        witness=[identity("both trajectory terms are 0 at every T", trajectory_terms(sp.S(0)), 0)],
+        witness=[
+            identity("both trajectory terms are 0 at every T", trajectory_terms(sp.S(flat)), 0)
+        ],
         corrected="It diverges for a Gaussian start when the Laplacian stays above a positive "
         "constant, as it does for a strongly convex objective.",
         correction=[
-            # The Laplacian's integral is at least c T, and the other term is bounded below.
-            holds("(end^2 - start^2)/2 + integral >= c*T - start^2/2", "integral >= c*T"),
+            holds("trace(H) >= c*d", "symmetric H", "H >= c"),
+            # The terms pass any level B by an explicit time, wherever the flow ends.
+            holds(
+                "log(exp(-dot(h, h)/2)/exp(-dot(end, end)/2)) + T*mean_laplacian >= B",
+                "vector h, end",
+                "mean_laplacian >= c > 0",
+                "B > 0",
+                "T >= (B + dot(h, h)/2)/c",
+            ),
             exactly(
                 "the terms tend to infinity on every strictly convex quadratic in one dimension",
                 sp.limit(trajectory_terms(curvature), T, sp.oo) == sp.oo,

@@ -18,7 +18,8 @@ DAMPED = "v = exp(-eps*eta)*v - eta*grad(h); h = h + eta*v"
     "Theorem 9, injectivity and determinant steps",
     "If V is 1/2-Lipschitz, h + V(h) keeps at least half of each distance, and each eigenvalue 1 + "
     "a + ib of its Jacobian has a positive real part, so that tr log exists.",
-    taken_as_known="the triangle inequality, and that a norm bounds every eigenvalue; for the "
+    in_prose="that a + ib is an eigenvalue of the Jacobian of V",
+    taken_as_known="that a norm bounds every eigenvalue; for the "
     f"rest of the theorem, {steps.MARKOV}",
     note="The note on Theorem 4 applies. In the lead-in, it is the Jacobian of V that replaces -H.",
 )
@@ -32,6 +33,8 @@ def theorem_9(lipschitz: str = "1/2") -> Evidence:
 @claim(
     "SGD bound in Section 6 and Proposition 25",
     "The bound for mini-batch steps holds with the volume term -sum tr log(Id + eta H).",
+    in_prose="that the case meets the printed hypotheses, and that the first check makes the "
+    "log-density ratio at most 0",
     note="Section 6 writes the Laplacian for H, and the update in Proposition 25 lacks its "
     "gradient.",
 )
@@ -61,6 +64,8 @@ def sgd_sign(sign: int = 1) -> Evidence:
 @claim(
     "Momentum bound in Section 6",
     "The bound for momentum holds with the volume term -d sum log(1/mu_k).",
+    in_prose="that the case meets the printed hypotheses, and that a Frobenius norm below 1 "
+    "makes the log-density ratio at most 0",
     note="The display comes with no condition of its own. It is presented as a case of Theorem 9, "
     "whose Lipschitz condition no momentum step meets; with the sign corrected it needs none.",
 )
@@ -96,17 +101,21 @@ def momentum_sign(sign: int = -1) -> Evidence:
     "Appendix D.2 needs no Lipschitz condition",
     "Momentum's vector field stretches a change of velocity by at least sqrt(1/2), so it is never "
     "1/2-Lipschitz. For mu > 0 its step is injective all the same, for every objective.",
+    in_prose="that the two vectors in the first check are the field's change when only the "
+    "velocity changes",
     note="So Theorem 9 does not cover momentum as stated, but its conclusion holds with no bound "
     "on the smoothness, and log(xi/delta) suffices. The value mu = 0 must be excluded.",
 )
 def momentum_is_injective(floor: str = "1/2") -> Evidence:
-    return [holds(f"mu^2 + (mu - 1)^2 >= {floor}"), injective(steps.HEAVY_BALL)]
+    stretch = holds(f"norm(mu*v)^2 + norm((mu - 1)*v)^2 >= {floor}*norm(v)^2", "vector v")
+    return [stretch, injective(steps.HEAVY_BALL)]
 
 
 @claim(
     "Appendix D.2, the determinant",
     "A momentum step has determinant mu^d. With mu_k = 1 - alpha/(k + 1) and 0 <= alpha < 1, the "
     "volume term is alpha d log K plus a bounded remainder.",
+    in_prose="the sum of the bounds over the steps",
     taken_as_known="that the sum of 1/n^2 converges",
 )
 def momentum_determinant(formula: str = "d*log(mu)") -> Evidence:
@@ -121,6 +130,7 @@ def momentum_determinant(formula: str = "d*log(mu)") -> Evidence:
 @claim(
     "Theorem 24, density step",
     "Along the flow of a C^1 field V, the log-density falls at the rate of V's divergence.",
+    in_prose="the sum of the check over the coordinates",
     taken_as_known=f"the continuity equation; for the rest of the theorem, {steps.MARKOV}",
 )
 def theorem_24(sign: int = -1) -> Evidence:
@@ -134,6 +144,7 @@ def theorem_24(sign: int = -1) -> Evidence:
     "Where psi(v) != 0, damping changes the log-density by log(psi(v_k)/psi(v_(k+1/2))) in each "
     "coordinate, and the symplectic step leaves it alone. For psi = eps |v|^p v that is eps eta at "
     "p = 0, and (1 + 1/p) log(1 + p eps eta |v|^p) at p > 0.",
+    in_prose="the integral of the first identity over the step, and its sum over the coordinates",
     taken_as_known="Theorem 24's density step; and that psi is odd, so that v > 0 is enough",
     note="The Jacobian is written with the Laplacian for H, and the last display has a stray log "
     "in its denominator. At v = 0, (19) is read as its limit.",
@@ -163,6 +174,7 @@ def damped_hamiltonian(formula: str = "-d*eps*eta") -> Evidence:
     "Proposition 26 (eq 20)",
     "For any measurable Psi, the bound for damped Hamiltonian dynamics holds for Psi(L_Z, L_s), "
     "with xi defined from Psi(L_s, L_Z).",
+    in_prose="that the case meets the printed hypotheses, and that h v <= 0 has probability 1/2",
 )
 def proposition_26(order: int = -1) -> Evidence:
     p, delta, slope = Fraction(4, 5), Fraction(1, 20), 10

@@ -5,12 +5,12 @@ from itertools import product
 
 import numpy as np
 import sympy as sp
-from flint import ctx
 
 import pbverify as pb
+from pbverify.precision import working_precision
 from proofs_checks.beds import ball, kl, xi
 from proofs_checks.checks import exactly, for_each, holds, identity, injective, logdet_is, sampled
-from proofs_checks.claims import Evidence, claim
+from proofs_checks.claims import A_SAMPLE, Evidence, claim
 from proofs_checks.sections import shared_steps as steps
 
 TITLE = "pbverify's own results: the bound and injectivity"
@@ -20,6 +20,7 @@ TITLE = "pbverify's own results: the bound and injectivity"
     "The certificate's bound, integrand step",
     "rho_0(x_0) exp(-prior - volume) is pi(x_K) |det dx_K/dx_0|, the integrand that a change of "
     "variables turns into a mean under pi.",
+    in_prose="that the determinants of the steps multiply to that of the run",
     taken_as_known=f"for the rest of the bound, {steps.MARKOV}",
 )
 def certificate_integrand(sign: int = -1) -> Evidence:
@@ -32,6 +33,7 @@ def certificate_integrand(sign: int = -1) -> Evidence:
     "The exact xi",
     "For Bernoulli losses, E exp(m kl) is the sum of C(m, j) (j/m)^j (1 - j/m)^(m-j), whatever the "
     "risk. That is at most 2 sqrt(m) for every m >= 1.",
+    in_prose="the sum of the terms of xi, and its comparison with the integral",
     taken_as_known=steps.MAURER,
 )
 def exact_xi(constant: Fraction = Fraction(2)) -> Evidence:
@@ -51,6 +53,7 @@ def exact_xi(constant: Fraction = Fraction(2)) -> Evidence:
 @claim(
     "The price of an open-ended search",
     "If attempt n pays log(n(n + 1)), the shares of delta that all attempts use add up to 1.",
+    in_prose="",
     taken_as_known="the union bound",
 )
 def open_ended_search(offset: int = 1) -> Evidence:
@@ -63,6 +66,7 @@ def open_ended_search(offset: int = 1) -> Evidence:
 @claim(
     "The kl inverse rounds up",
     "`pb.kl_inverse` is never below the true value, and within a relative 1e-9 of it.",
+    in_prose=A_SAMPLE,
 )
 def kl_inverse_rounds_up() -> Evidence:
     def brackets(q: float, c: float) -> bool:
@@ -70,7 +74,7 @@ def kl_inverse_rounds_up() -> Evidence:
         below, risk, budget = above * (1 - Fraction(1, 10**9)), Fraction(q), ball(Fraction(c))
         return bool(kl(risk, below) < budget <= kl(risk, above))
 
-    with ctx.workprec(256):
+    with working_precision(256):
         grid = product((0.0, 1e-6, 0.01, 0.13, 0.5, 0.9), (1e-9, 1e-4, 0.02, 0.3, 1.0))
         cases = [brackets(q, c) for q, c in grid]
     return [sampled("the result brackets the root", cases, "each decided in ball arithmetic")]
@@ -79,9 +83,10 @@ def kl_inverse_rounds_up() -> Evidence:
 @claim(
     "A correct determinant does not prevent folding",
     "Sign descent has log|det J| = 0 wherever it is differentiable, and is not injective.",
+    in_prose="",
 )
-def sign_descent_folds() -> Evidence:
-    images = {h - sp.sign(h) for h in (sp.Rational(3, 4), sp.Rational(-5, 4))}
+def sign_descent_folds(eta: int = 1) -> Evidence:
+    images = {h - eta * sp.sign(h) for h in (sp.Rational(3, 4), sp.Rational(-5, 4))}
     return [
         logdet_is("h = h - eta*sign(grad(h))", "0"),
         exactly("on h^2/2 with eta = 1, the points 3/4 and -5/4 share an image", len(images) == 1),
@@ -92,6 +97,7 @@ def sign_descent_folds() -> Evidence:
     "Injectivity by structure",
     "Heavy ball, leapfrog, Adam and the proximal step are injective for every C^2 objective, at "
     "hyperparameters where their determinant is not 0.",
+    in_prose="",
 )
 def injective_by_structure(
     rules: tuple[str, ...] = ("heavy_ball", "leapfrog", "adam", "h = h - eta*grad(next(h))"),
@@ -104,7 +110,9 @@ def injective_by_structure(
     "x + V(x) separates points if V is w-Lipschitz with w < 1, and a gradient step is increasing "
     "along each eigenvalue of eta P H below 1. In the outputs, the curvature is 2 for the square "
     "loss, at most 1/4 for the logistic loss and at most 1/2 for softmax.",
-    taken_as_known="the triangle inequality; that a strictly monotone map on a convex set is "
+    in_prose="that u is the difference of two points and X the mean of eta P H between them, in "
+    "the metric of P; for softmax, chaining the last two checks",
+    taken_as_known="that a strictly monotone map on a convex set is "
     "injective; and that softmax's Hessian is a covariance, bounded by the mean square about any "
     "centre",
 )
@@ -112,7 +120,8 @@ def injective_by_smoothness(logistic: str = "1/4", softmax: str = "1/2") -> Evid
     F, y = sp.symbols("F y", real=True)
     p = 1 / (1 + sp.exp(-F))
     return [
-        holds("r - w*r > 0", "r > 0", "w < 1"),
+        holds("norm(u + v) > 0", "vector u, v", "u != 0", "norm(v) <= w*norm(u)", "w < 1"),
+        holds("dot(u, u - X @ u) > 0", "vector u", "symmetric X", "u != 0", "X < 1"),
         identity("the square loss has curvature 2", ((F - y) ** 2).diff(F, 2), 2),
         identity(
             "the logistic loss has curvature p(1 - p)",
@@ -130,6 +139,7 @@ def injective_by_smoothness(logistic: str = "1/4", softmax: str = "1/2") -> Evid
     "Injectivity by round trip",
     "A step is injective on the points that one fixed procedure recovers exactly from their "
     "images.",
+    in_prose="that the three points may stand for any others",
     taken_as_known="that a failure involves two points and their image, so three points suffice",
 )
 def round_trip(procedures: int = 1) -> Evidence:
@@ -149,6 +159,7 @@ def round_trip(procedures: int = 1) -> Evidence:
     "If a step changes h by a w-Lipschitz map with w < 1, and gives v a Lipschitz constant N in "
     "the old h, then v has the constant N/(1 - w) in the new h. For heavy ball, w stays at most "
     "1 - sqrt(mu) for ever if eta M <= (1 - sqrt(mu))^2.",
+    in_prose="that the numbers in the checks are the norms of the differences between two runs",
     taken_as_known="the triangle inequality, and induction on the step",
 )
 def from_rest_recursion(limit: str = "(1 - r)^2") -> Evidence:
@@ -165,6 +176,7 @@ def from_rest_recursion(limit: str = "(1 - r)^2") -> Evidence:
     "From rest, the volume by QR",
     "Carrying [dh; dv] along the run with a QR factorisation at each step gives log|det "
     "dh_K/dh_0|.",
+    in_prose=A_SAMPLE,
 )
 def from_rest_volume() -> Evidence:
     def error(seed: int, d: int = 3, length: int = 60) -> float:

@@ -19,6 +19,7 @@ def gaussian_moment() -> Check:
 @claim(
     "Solve route",
     "Q = (|J^-1 z|^2 - |z|^2)/2 has E exp(-Q) = |det J| for every invertible J, and so has J^-T.",
+    in_prose="the product over the singular values",
     taken_as_known=f"the singular value decomposition, and {SPECTRAL}",
 )
 def solve_route(divisor: int = 2) -> Evidence:
@@ -33,19 +34,22 @@ def solve_route(divisor: int = 2) -> Evidence:
 @claim(
     "Inexact solve",
     "If |J^-1| <= kappa and r = z - J u, then (|u| + kappa |r|)^2 >= |J^-1 z|^2.",
-    taken_as_known="the triangle inequality",
+    in_prose="that w = J^-1 r has a norm of at most the charge kappa |r|",
 )
-def inexact_solve() -> Evidence:
+def inexact_solve(factor: str = "1") -> Evidence:
     J, z, u = sp.symbols("J z u", commutative=False)
     return [
         identity("J^-1 z = u + J^-1 r", J**-1 * z, u + J**-1 * (z - J * u)),
-        holds("exact^2 <= (u + charge)^2", "0 <= exact <= u + error", "error <= charge"),
+        holds(
+            f"norm(u + w)^2 <= (norm(u) + {factor}*charge)^2", "vector u, w", "norm(w) <= charge"
+        ),
     ]
 
 
 @claim(
     "Implicit step",
     "The proximal step has log|det J| = -log|det(I + eta H)|, with H taken after the step.",
+    in_prose="",
 )
 def implicit_step(point: str = "next(h)") -> Evidence:
     return [logdet_is("h = h - eta*grad(next(h))", f"-logdet(I + eta*hess({point}))")]
@@ -55,6 +59,8 @@ def implicit_step(point: str = "next(h)") -> Evidence:
     "One-product route",
     "If J = I - X with X symmetric and its eigenvalues x <= b, where 0 < b < 1, then "
     "Q = z'Xz + c |Xz|^2 is valid with c = (3 - 2b)/(2(1 - b)^2). Negative x is allowed.",
+    in_prose="the product over the eigenvalues, and that the last check makes the bracket in the "
+    "identity non-negative",
     taken_as_known=SPECTRAL,
 )
 def one_product(numerator: str = "3 - 2*b") -> Evidence:
@@ -75,6 +81,7 @@ def one_product(numerator: str = "3 - 2*b") -> Evidence:
     "Route with n products",
     "The mean of z'Xz + c |Xz|^2 over n probes is valid with c = ((n/2)((1 - b)^(-2/n) - 1) - "
     "b)/b^2.",
+    in_prose="the product over the eigenvalues and the probes",
     taken_as_known=f"{SPECTRAL}; and Taylor's formula, by which (f(x) - x)/x^2 is a mean of f''/2 "
     "between 0 and x, and so increases if f'' does",
 )
@@ -99,16 +106,18 @@ def n_products(power: int = 2) -> Evidence:
     "Trace route",
     "If the eigenvalues x of X lie in [0, b] with 0 < b < 1, then "
     "-log det(I - X) <= tr X (-log(1 - b))/b.",
-    taken_as_known="the spectral theorem",
+    in_prose="",
 )
 def trace_route(factor: str = "1") -> Evidence:
-    return [holds(f"-b*log(1 - x) <= -{factor}*x*log(1 - b)", "0 <= x <= b", "0 < b < 1")]
+    statement = f"-logdet(I - X) <= {factor}*trace(X)*(-log(1 - b))/b"
+    return [holds(statement, "symmetric X", "0 <= X <= b", "0 < b < 1")]
 
 
 @claim(
     "Flow route",
     "If dw/dt = -(grad V)^T w starts at z, then w = J^-T z at all times, so the solve route "
     "applies.",
+    in_prose="that J^T w is z at the start",
 )
 def flow_route(sign: int = -1) -> Evidence:
     J_transposed, A_transposed, w = sp.symbols("J_transposed A_transposed w", commutative=False)
@@ -120,8 +129,9 @@ def flow_route(sign: int = -1) -> Evidence:
 @claim(
     "Preconditioning by similarity",
     "With P = R R', the Jacobian I - eta P H is similar to the symmetric I - eta R'HR.",
+    in_prose="that similar matrices have one determinant",
 )
-def similarity() -> Evidence:
+def similarity(sign: int = -1) -> Evidence:
     R, R_transposed, H = sp.symbols("R R_transposed H", commutative=False)
     eta = sp.Symbol("eta")
     return [
@@ -129,7 +139,7 @@ def similarity() -> Evidence:
         identity(
             "R^-1 (I - eta P H) R = I - eta R'HR",
             R**-1 * (1 - eta * R * R_transposed * H) * R,
-            1 - eta * R_transposed * H * R,
+            1 + sign * eta * R_transposed * H * R,
         ),
     ]
 
@@ -138,7 +148,10 @@ def similarity() -> Evidence:
     "Hutchinson's estimate is not valid",
     "Hutchinson's estimate z'(X + X^2)z of Lemma 5's bound has E exp(-Q) > det J, for a Gaussian "
     "probe and any X with all its eigenvalues in (0, 1/2].",
+    in_prose="that the left side of the last check is log E exp(-Q), by the product over the "
+    "eigenvalues",
     taken_as_known=SPECTRAL,
 )
-def hutchinson() -> Evidence:
-    return [gaussian_moment(), holds("(1 - x)^2*(1 + 2*x + 2*x^2) < 1", "0 < x <= 1/2")]
+def hutchinson(square: str = "1") -> Evidence:
+    statement = f"-logdet(I + 2*(X + {square}*X @ X))/2 > logdet(I - X)"
+    return [gaussian_moment(), holds(statement, "symmetric X", "0 < X <= 1/2")]

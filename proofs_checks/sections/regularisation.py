@@ -13,6 +13,7 @@ TITLE = "Appendices F and G: the Laplacian and implicit regularisation"
     "Equation (21)",
     "Where the gradient is not 0, the Laplacian equals -d/dt log|grad C| minus the speed times the "
     "divergence of the unit tangent. Equation (21) is the integral of this.",
+    in_prose="the sum of the check over the coordinates",
     taken_as_known="the fundamental theorem of calculus",
 )
 def equation_21(sign: int = -1) -> Evidence:
@@ -33,6 +34,8 @@ def equation_21(sign: int = -1) -> Evidence:
     "The flow (23) has the Fokker-Planck equation of (22) as its continuity equation. Hoeffding's "
     "bound on xi gives the term 1/(4 m sigma^2), and the bound is the potential of (23) up to a "
     "constant.",
+    in_prose="the sum of the first identity over the coordinates, and that the other two are the "
+    "terms of the bound",
     taken_as_known="the Fokker-Planck equation, Hoeffding's lemma and Theorem 1",
 )
 def langevin(divisor: int = 4) -> Evidence:
@@ -61,9 +64,10 @@ def langevin(divisor: int = 4) -> Evidence:
 @claim(
     "Label noise in Appendix G",
     "-tr log(Id - eta H/2) is Theorem 4's -tr log(Id - eta H), up to a constant factor.",
+    in_prose="that two ratios that differ rule out a constant factor",
 )
-def label_noise() -> Evidence:
-    low, high = ((1 - ball(u)).log() / (1 - ball(u) / 2).log() for u in ("1/4", "1/2"))
+def label_noise(share: str = "1/2") -> Evidence:
+    low, high = ((1 - ball(u)).log() / (1 - ball(u) * ball(share)).log() for u in ("1/4", "1/2"))
     return Refutation(
         kind="remark",
         case="One dimension, with eta H = 1/4 and then 1/2.",
@@ -71,8 +75,11 @@ def label_noise() -> Evidence:
         corrected="It is Theorem 4's term at half the step. At the same step, with a convex "
         "objective, the ratio lies between 2 and 5/2.",
         correction=[
-            holds("-log(1 - u) >= -2*log(1 - u/2)", "0 <= u <= 1/2"),
-            holds("-log(1 - u) <= -5/2*log(1 - u/2)", "0 <= u <= 1/2"),
+            holds(
+                "-2*logdet(I - X/2) <= -logdet(I - X) <= -5/2*logdet(I - X/2)",
+                "symmetric X",
+                "0 <= X <= 1/2",
+            )
         ],
         impact="None. The two terms are proportional to first order in the step.",
     )

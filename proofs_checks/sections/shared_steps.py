@@ -34,7 +34,7 @@ def relaxed_bound_fails(m: int, p: Fraction, delta: Fraction, odds: Fraction, c:
     )
 
 
-def maurer_bound() -> list[Check]:
+def maurer_bound(least: int = 8) -> list[Check]:
     """The binomial sum xi(m) is at most 2 + sqrt(pi m/2), and so 2 sqrt(m) from m = 8 on."""
     j, k, x = sp.symbols("j k x", positive=True)
 
@@ -59,7 +59,7 @@ def maurer_bound() -> list[Check]:
         ),
         identity("f has integral pi over (0, 1)", sp.gamma(sp.S.Half) ** 2 / sp.gamma(1), sp.pi),
         exactly("pi < 22/7", ball(1).pi() < ball("22/7")),
-        holds("2 + sqrt(11*m/7) <= 2*sqrt(m)", "m >= 8"),
+        holds("2 + sqrt(11*m/7) <= 2*sqrt(m)", f"m >= {least}"),
     ]
 
 
@@ -70,8 +70,12 @@ MAURER = (
 
 
 def step_keeps_points_apart(lipschitz: str) -> Check:
-    """Two points at distance r, moved by a field that differs by s, end at least r - s apart."""
-    return holds("r - s >= r/2", "r >= 0", "0 <= s <= w*r", f"0 <= w <= {lipschitz}")
+    """The points x and y are moved by u and v, the values there of a Lipschitz field."""
+    return holds(
+        "norm((x + u) - (y + v)) >= norm(x - y)/2",
+        "vector x, y, u, v",
+        f"norm(u - v) <= {lipschitz}*norm(x - y)",
+    )
 
 
 def harmonic_sum_is_logarithmic() -> list[Check]:

@@ -8,7 +8,7 @@ from flint import arb
 
 from proofs_checks.beds import ball, empirical_risks, shown
 from proofs_checks.checks import exactly, holds, identity, sampled
-from proofs_checks.claims import Evidence, Refutation, claim
+from proofs_checks.claims import A_SAMPLE, Evidence, Refutation, claim
 
 TITLE = "Appendix B: unbounded losses"
 
@@ -17,12 +17,14 @@ TITLE = "Appendix B: unbounded losses"
     "Lemma 10 for finite b",
     "With B the limit of psi(lambda)/lambda at b, and A that of lambda B - psi(lambda), the "
     "conjugate is psi*(u) = A + b(u - B) for u > B.",
+    in_prose="that the case meets the printed hypotheses, and that convexity gives the "
+    "correction's condition on psi",
     note="For psi* to be continuously differentiable, psi must also be strictly convex.",
 )
-def lemma_10() -> Evidence:
+def lemma_10(by_slope: bool = False) -> Evidence:
     tilt, u = sp.Symbol("tilt", positive=True), sp.Rational(3, 4)
     psi = tilt**2 / 2
-    B = sp.limit(psi / tilt, tilt, 1)
+    B = sp.limit(psi.diff(tilt) if by_slope else psi / tilt, tilt, 1)
     A = sp.limit(tilt * B - psi, tilt, 1)
     attained, printed = (tilt * u - psi).subs(tilt, u), A + (u - B)
     b, slope, last, point = sp.symbols("b slope last point", positive=True)
@@ -40,7 +42,13 @@ def lemma_10() -> Evidence:
         "then increases in lambda, so its supremum is its limit at b. When b is infinite the two "
         "definitions agree. The last check is the corrected value in this example.",
         correction=[
-            holds("u - derivative > 0", "derivative <= B", "u > B"),
+            # By convexity, psi rises from lambda to b by at most B (b - lambda).
+            holds(
+                "lambda*u - psi <= (b*B - psi_b) + b*(u - B)",
+                "lambda < b",
+                "psi_b - psi <= B*(b - lambda)",
+                "u > B",
+            ),
             identity(
                 "that limit, b u - psi(b), is A + b(u - B)",
                 b * point - last,
@@ -57,13 +65,15 @@ def lemma_10() -> Evidence:
     "Lemma 11, Chernoff's steps",
     "For lambda >= 0, exp(lambda (gap - u)) is at least 1 where gap >= u, and m moments of at most "
     "exp(psi(lambda)) turn its mean into exp(-m (lambda u - psi(lambda))).",
+    in_prose="taking the mean of the first check",
     taken_as_known="that independent examples multiply their moments",
     note="The proof's last '=' stands for '<=', and lambda ranges over [0, b).",
 )
-def lemma_11() -> Evidence:
+def lemma_11(tilts: str = "lambda >= 0") -> Evidence:
     m, tilt, u, psi = sp.symbols("m tilt u psi", positive=True)
     return [
-        holds("exp(lambda*excess) >= 1", "lambda >= 0", "excess >= 0"),
+        # The right side is 1 where gap >= u, and else 0.
+        holds("exp(lambda*(gap - u)) >= 1 + min(sign(gap - u), 0)", tilts),
         identity(
             "the exponents combine",
             sp.exp(-m * tilt * u) * sp.exp(psi) ** m,
@@ -76,6 +86,7 @@ def lemma_11() -> Evidence:
     "Corollary 12",
     "For a loss with sub-psi concentration, m psi*(L_Z - L_s) is at least v with probability at "
     "most exp(-v).",
+    in_prose=A_SAMPLE,
 )
 def corollary_12(curvature: int = 2) -> Evidence:
     def tails() -> Iterator[bool]:
@@ -96,6 +107,8 @@ def corollary_12(curvature: int = 2) -> Evidence:
 @claim(
     "Lemma 13 for negative m'",
     "For any m' < m, the mean of exp(m' psi*(L_Z - L_s)) is at most m/(m - m').",
+    in_prose="that the case meets the printed hypotheses; for the correction, that a mean is the "
+    "integral of its tail",
     note="The proof cites Corollary 12 as Lemma 12.",
 )
 def lemma_13(exponent: int = -2) -> Evidence:
@@ -127,21 +140,34 @@ def lemma_13(exponent: int = -2) -> Evidence:
 
 @claim(
     "Proposition 14, from Theorem 1 (eq 12)",
-    "For m >= 2, Lemma 13 at m' = m - 1 gives xi <= m, and (m - 1) psi*(gap) <= c gives "
-    "gap <= c/(lambda (m - 1)) + psi(lambda)/lambda for every lambda > 0.",
-    taken_as_known="Theorem 1 and Lemma 13",
+    "For m >= 2, the tail in Corollary 12 gives xi <= m at m' = m - 1, and (m - 1) psi*(gap) <= c "
+    "gives gap <= c/(lambda (m - 1)) + psi(lambda)/lambda for every lambda > 0.",
+    in_prose="that a mean is the integral of its tail, and that the conjugate is at least lambda "
+    "gap - psi(lambda)",
+    taken_as_known="Theorem 1 and Corollary 12",
     note="In (12), h_t stands for h_T. In the proof, the exponent in xi is m Psi, the bound is "
     "xi <= m and not log m, and it comes from Lemma 13.",
 )
-def proposition_14() -> Evidence:
-    m, tilt, gap, psi, c = sp.symbols("m tilt gap psi c", positive=True)
+def proposition_14(used: str = "m - 1") -> Evidence:
+    u, spare = sp.symbols("u spare", positive=True)  # spare is m - 1
+    primitive = -spare * u ** (-1 / spare)
     return [
-        identity("m/(m - m') is m", m / (m - (m - 1)), m),
         identity(
-            "the slack in (12) is that in (m - 1)(lambda gap - psi(lambda)) <= c, "
-            "divided by lambda (m - 1)",
-            c / (tilt * (m - 1)) + psi / tilt - gap,
-            (c - (m - 1) * (tilt * gap - psi)) / (tilt * (m - 1)),
+            "the tail bound u^(-m/(m - 1)) has the primitive -(m - 1) u^(-1/(m - 1))",
+            primitive.diff(u),
+            u ** (-(spare + 1) / spare),
+        ),
+        identity(
+            "1 plus its integral from 1 to infinity is m",
+            1 + sp.limit(primitive, u, sp.oo) - primitive.subs(u, 1),
+            spare + 1,
+        ),
+        holds(
+            f"gap <= c/(lambda*({used})) + psi/lambda",
+            "m >= 2",
+            "lambda > 0",
+            "conjugate >= lambda*gap - psi",
+            "(m - 1)*conjugate <= c",
         ),
     ]
 
@@ -151,15 +177,15 @@ def proposition_14() -> Evidence:
     "The printed sub-exponential condition forces the mean loss to be 0: otherwise lambda times "
     "the mean exceeds R^2 lambda^2/2 for small lambda of the same sign. With psi(lambda) = R^2 "
     "lambda^2/2, (12) is the corollary.",
+    in_prose="that the mean, times lambda, is a lower bound on the log-moment",
     taken_as_known="Jensen's inequality and Proposition 14",
     note="The definition is not centred, so a non-negative loss that meets it is 0. Centring it, "
     "as footnote 2 does, gives the corollary its intended scope.",
 )
-def corollary_15() -> Evidence:
+def corollary_15(reach: str = "2") -> Evidence:
     R, tilt = sp.symbols("R tilt", positive=True)
     return [
-        # Both signs reduce to this one, with lambda = t mean/R^2, after dividing by mean^2/R^2.
-        holds("t > t^2/2", "0 < t < 2"),
+        holds("lambda*mu > R^2*lambda^2/2", "R > 0", "mu != 0", f"0 < lambda*R^2/mu < {reach}"),
         identity("psi(lambda)/lambda is R^2 lambda/2", R**2 * tilt**2 / 2 / tilt, R**2 * tilt / 2),
     ]
 
@@ -168,6 +194,7 @@ def corollary_15() -> Evidence:
     "Corollary 16, from Proposition 14",
     "For c > 0, the least value of c/lambda + R^2 lambda/2 over lambda > 0 is R sqrt(2c), at the "
     "printed lambda.",
+    in_prose="that the square is 0 at the printed lambda and never negative",
     taken_as_known="Proposition 14",
 )
 def corollary_16(factor: int = 2) -> Evidence:
@@ -184,10 +211,11 @@ def corollary_16(factor: int = 2) -> Evidence:
 @claim(
     "Recovering Corollary 2 from (12)",
     "Setting lambda = 1 in (12) gives Corollary 2, up to m - 1 for m and a term log m.",
+    in_prose="that the two numbers are the two bounds in this case",
 )
-def tilt_of_one() -> Evidence:
+def tilt_of_one(chosen: str = "1") -> Evidence:
     size = 10_000
-    least = ball("1/2") + arb(20).log() / size
+    least = ball(chosen) / 2 + arb(20).log() / (size * ball(chosen))
     wanted = (ball("1/2") + arb(20).log()) / arb(size).sqrt()
     c, R, n = sp.symbols("c R n", positive=True)
     tilt = 1 / sp.sqrt(n)
@@ -216,14 +244,15 @@ def tilt_of_one() -> Evidence:
 @claim(
     "Corollary 16 against Corollary 2",
     "For large m, Corollary 16 can be expected to be tighter than Corollary 2.",
+    in_prose="that the two sides are the squares of the two bounds",
 )
-def tighter_for_large_m() -> Evidence:
+def tighter_for_large_m(complexity: str = "log(20)") -> Evidence:
     return Refutation(
         kind="remark",
         case="R = 1, delta = 1/20 and no trajectory terms. The paper words this as an expectation, "
         "and it fails when the trajectory terms stay fixed as m grows. The checks compare the "
         "squares of the two bounds.",
-        witness=[holds("2*log(20*m)/(m - 1) > (log(20) + 1/2)^2/m", "m >= 15")],
+        witness=[holds(f"2*({complexity} + log(m))/(m - 1) > ({complexity} + 1/2)^2/m", "m >= 15")],
         corrected="Corollary 16 is at least as tight when c, the trajectory terms plus "
         "log(1/delta), is at least both log m and 8r, with r = R^2.",
         correction=[

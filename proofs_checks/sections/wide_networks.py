@@ -4,7 +4,7 @@ import sympy as sp
 
 from proofs_checks.beds import ball, shown
 from proofs_checks.checks import exactly, holds, identity
-from proofs_checks.claims import Evidence, Refutation, claim
+from proofs_checks.claims import BEARS_ON, Evidence, Refutation, claim
 
 TITLE = "Section 5.2: wide networks"
 
@@ -12,6 +12,7 @@ TITLE = "Section 5.2: wide networks"
 @claim(
     "Assumption 1",
     "The limiting tangent kernel has a positive least eigenvalue.",
+    in_prose=BEARS_ON,
     obstacle="It is a hypothesis. The check shows what it asks for: the least eigenvalue of a Gram "
     "matrix is at most half the squared distance between two feature vectors.",
     note="For a continuous kernel on a compact space without atoms, no positive bound holds for "
@@ -29,6 +30,7 @@ def assumption_1() -> Evidence:
 @claim(
     "Lemma 19",
     "Near a typical start, the network's gradient is O(sqrt(n)) and O(sqrt(n))-Lipschitz.",
+    in_prose=BEARS_ON,
     obstacle="The constants and the least width are not given. The checks show the scaling for "
     "one tanh layer with |x| <= 1: a unit with output weight w adds at most 1 + 2 w^2 to |grad "
     "F|^2.",
@@ -52,6 +54,8 @@ def lemma_19() -> Evidence:
     "Lemma 20",
     "For wide networks and scaled steps below 2/(lambda_min + lambda_max), the mean square "
     "objective decays like R_0 exp(-lambda_min/3 times the sum of the steps).",
+    in_prose="that the case meets the printed hypotheses; the correction is checked for one step "
+    "of the linearised dynamics only",
     note="R_0 must also depend on delta.",
 )
 def lemma_20(step: str = "99/100") -> Evidence:
@@ -79,8 +83,16 @@ def lemma_20(step: str = "99/100") -> Evidence:
         ],
         corrected="Take the eigenvalues from 2 Theta/m. The printed constants fit half the summed "
         "square loss, while C_s is the mean square. The check covers the linearised dynamics, with "
-        "a the step times the least eigenvalue and x the step times any other.",
-        correction=[holds("(1 - x)^2 <= exp(-a/3)", "0 <= a <= 1", "a <= x <= 2 - a")],
+        "X the step times that matrix, a its least eigenvalue and r the residuals.",
+        correction=[
+            holds(
+                "norm(r - X @ r)^2 <= exp(-a/3)*norm(r)^2",
+                "symmetric X",
+                "vector r",
+                "0 <= a <= 1",
+                "a <= X <= 2 - a",
+            )
+        ],
         impact="The constants of Lemma 21 and Proposition 8 change, and depend on m. Theorem 4 "
         "does not use it.",
     )
@@ -89,19 +101,26 @@ def lemma_20(step: str = "99/100") -> Evidence:
 @claim(
     "Lemma 21 (eqs 14 to 17)",
     "Training increases |h|^2 by at most a constant times (J_s(h_0) + R_2)/(lambda_min n).",
-    obstacle="R_2 and R_3 are not given. The check is the step from a sum to an integral in (17), "
-    "with x a step times lambda_min/6, and X the largest such product.",
+    in_prose=BEARS_ON,
+    obstacle="R_2 and R_3 are not given. The checks are the inequality in (14), the use of "
+    "Cauchy-Schwarz after it, and the step from a sum to an integral in (17), with x a step times "
+    "lambda_min/6, and X the largest such product.",
     note="The sum over layers runs to L + 1, 2 R_1 C stands for 2 R_1^2 C, and J* for J_s(h_0).",
 )
 def lemma_21() -> Evidence:
-    return [holds("x <= exp(X)*(1 - exp(-x))", "0 <= x <= X")]
+    return [
+        holds("-dot(u, g) <= -dot(h, g) + norm(u - h)*norm(g)", "vector u, h, g"),
+        holds("mean(r*s)^2 <= mean(r^2)*mean(s^2)", "vector r, s"),
+        holds("x <= exp(X)*(1 - exp(-x))", "0 <= x <= X"),
+    ]
 
 
 @claim(
     "Proposition 8",
     "Theorem 4 applies to wide networks, with a log-density ratio controlled by J_s(h_0).",
+    in_prose=BEARS_ON,
     obstacle="The constants and the least width are not given. The checks compute the two "
-    "quantities that the proof bounds.",
+    "quantities that the proof bounds, and its bound on the change of |h|^2.",
     note="The smoothness constant misses the 2 from the square, which halves the allowed step. The "
     "bound on the density ratio gives the biases the variance of the weights. Lemma 19 holds in "
     "one ball but is applied across A_s. Theorem 4 needs probability 1 - delta/2, where the proof "
@@ -123,12 +142,18 @@ def proposition_8() -> Evidence:
             sp.expand_log(sp.log(density.subs({w: w_0, b: b_0}) / density)),
             n * (w**2 - w_0**2) / (2 * sigma_w**2) + (b**2 - b_0**2) / (2 * sigma_b**2),
         ),
+        holds(
+            "abs(norm(h)^2 - norm(h0)^2) <= norm(h - h0)*(norm(h - h0) + 2*norm(h0))",
+            "vector h, h0",
+        ),
     ]
 
 
 @claim(
     "Remark 22, the identity behind (18)",
     "<h, grad F> is the sum of <delta^l, f^l> over the layers l = 1 to L.",
+    in_prose="that the two sums are those of the remark; for the correction, the sum over units "
+    "and layers",
 )
 def remark_22(layers_summed: int = 1) -> Evidence:
     w_1, b_1, w_2, b_2, x = weights = sp.symbols("w_1 b_1 w_2 b_2 x")
@@ -161,18 +186,20 @@ def remark_22(layers_summed: int = 1) -> Evidence:
     "Remark 23, the limit of tr log",
     "If tr S^r vanishes for r > 2, the series of the logarithm makes S add e tr S - e^2 tr S^2 to "
     "tr log(Id - eta H), where e is the scaled step.",
+    in_prose="that the case meets the printed hypotheses, and that the remainder vanishes in the "
+    "limit",
     note="The next display bounds tr log, while Theorem 4 needs its negative, in which tr S^2 "
     "cannot be dropped. Its 3 tr(Theta)/(2m) is 3 tr(Theta)/m in Section 5.2, and the latter is "
     "right. The formula for tr S lacks a factor 2/n.",
 )
-def remark_23() -> Evidence:
+def remark_23(weights: tuple[str, str] = ("1", "-1")) -> Evidence:
     x, e = sp.Symbol("x", positive=True), sp.Rational(1, 10)
     eigenvalues, copies = (x**2 + x, x**2 - x), 1 / (2 * x**2)
     trace, square, cube, fourth = (
         sp.limit(copies * sum(s**r for s in eigenvalues), x, 0) for r in (1, 2, 3, 4)
     )
     true = sp.limit(copies * sum(sp.log(1 - e * s) for s in eigenvalues), x, 0)
-    printed = e * trace - e**2 * square
+    printed = sp.Rational(weights[0]) * e * trace + sp.Rational(weights[1]) * e**2 * square
     return Refutation(
         kind="remark",
         case="e = 1/10, and S has N eigenvalues at each of x^2 + x and x^2 - x, where x^2 = 1/(2N) "
@@ -188,7 +215,13 @@ def remark_23() -> Evidence:
         ],
         corrected="S adds -e tr S - (e^2/2) tr S^2. The remainder is at most the sum of |e s|^3 "
         "over its eigenvalues s, which vanishes with tr S^4.",
-        correction=[holds("abs(log(1 - u) + u + u^2/2) <= abs(u)^3", "-1/2 <= u <= 1/2")],
+        correction=[
+            holds(
+                "abs(logdet(I - X) + trace(X) + trace(X @ X)/2) <= trace(abs(X)^3)",
+                "symmetric X",
+                "-1/2 <= X <= 1/2",
+            )
+        ],
         impact="None on Proposition 8, which keeps the exact tr log.",
     )
 
@@ -196,8 +229,9 @@ def remark_23() -> Evidence:
 @claim(
     "Limit of the curvature term in Section 5.2",
     "For large k and n, a step costs at most 3 e tr(Theta)/m, and a time of order log m suffices.",
-    obstacle="It rests on limits without rates. The check is the Gauss-Newton part, whose "
-    "eigenvalues are 2x with x = e lambda/m.",
+    in_prose=BEARS_ON,
+    obstacle="It rests on limits without rates. The check is the Gauss-Newton part, which "
+    "is 2X with X = e Theta/m.",
 )
 def curvature_limit(constant: str = "3") -> Evidence:
-    return [holds(f"-log(1 - 2*x) <= {constant}*x", "0 <= x <= 1/4")]
+    return [holds(f"-logdet(I - 2*X) <= {constant}*trace(X)", "symmetric X", "0 <= X <= 1/4")]

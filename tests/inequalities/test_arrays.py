@@ -40,6 +40,7 @@ PAIRS = [
     ("det(X) {} (trace(X)/d)^d", "symmetric X; X > 0", "<=", "<"),
     ("dot(v, X @ v) <= {}*dot(v, v)", "symmetric X; vector v; 1 <= X <= L", "L", "0.99*L"),
     ("norm(v - X @ v) {} norm(v)/2", "symmetric X; vector v; 1/2 <= X <= 1", "<=", "<"),
+    ("dot(v, X @ v) > 0", "symmetric X; vector v; v != 0; X {} 0", ">", ">="),
     ("X @ X <= X", "symmetric X; 0 <= X <= {}", "1", "1.01"),
 ]
 

@@ -10,6 +10,9 @@ import pytest
 import sympy as sp
 from flint import arb
 
+from pbverify import inequalities
+from pbverify.inequalities.decision import decide
+from pbverify.inequalities.statement import read
 from proofs_checks import __main__ as command
 from proofs_checks import beds, checks, report
 from proofs_checks.catalogue import SECTIONS
@@ -23,6 +26,7 @@ from proofs_checks.sections import (
     other_algorithms,
     own_bound,
     own_probes,
+    own_staged,
     quantifier_reversal,
     random_features,
     regularisation,
@@ -34,6 +38,14 @@ CLAIMS = [claim for section in SECTIONS.values() for claim in section]
 ERRATA = Path(__file__).parents[2] / "docs" / "errata.md"
 
 judged = cache(Claim.judge)
+
+
+@pytest.fixture(autouse=True, scope="module")
+def prove_in_this_process():
+    """Starting a process costs more than most of these proofs. The search is bounded by steps."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(inequalities, "decide_within", lambda *asked: decide(read(*asked[:2]), 4))
+        yield
 
 
 def everything():
@@ -59,75 +71,116 @@ def test_errata_page_equals_the_computed_results():
     assert ERRATA.read_text(encoding="utf-8") == render_errata(everything()), remedy
 
 
-@pytest.mark.parametrize(
-    ("claim", "change"),
-    [
-        (gradient_flow.theorem_1, {"sign": -1}),
-        (gradient_flow.corollary_2, {"divisor": 3}),
-        (gradient_flow.pinsker, {"constant": "2.01"}),
-        (gradient_flow.union_over_horizons, {"price": "log(kappa)/2"}),
-        (gradient_descent.theorem_4, {"sign": "+"}),
-        (gradient_descent.theorem_4, {"lipschitz": "0.51"}),
-        (gradient_descent.smoothness_is_pairwise, {"d": 1}),
-        (gradient_descent.equations_9_to_11, {"slack": "0.69*delta"}),
-        (gradient_descent.lemma_5, {"linear": "0.99"}),
-        (gradient_descent.lemma_5, {"ratio": "1.499"}),
-        (random_features.remark_18, {"offset": "0.99"}),
-        (other_algorithms.theorem_9, {"lipschitz": "1"}),
-        (other_algorithms.momentum_is_injective, {"floor": "0.501"}),
-        (other_algorithms.momentum_determinant, {"formula": "-d*log(mu)"}),
-        (other_algorithms.theorem_24, {"sign": 1}),
-        (other_algorithms.damped_hamiltonian, {"formula": "-d*eps*eta/2"}),
-        (comparisons.density_ratio, {"divisor": 3}),
-        (comparisons.step_sum, {"constant": "1.499"}),
-        (unbounded_losses.corollary_16, {"factor": 3}),
-        (regularisation.equation_21, {"sign": 1}),
-        (regularisation.langevin, {"divisor": 8}),
-        (quantifier_reversal.holdout_bound, {"factor": "1.01"}),
-        (own_bound.certificate_integrand, {"sign": 1}),
-        (own_bound.exact_xi, {"constant": Fraction(1999, 1000)}),
-        (own_bound.open_ended_search, {"offset": 0}),
-        (own_bound.injective_by_structure, {"rules": ("gd",)}),
-        (own_bound.injective_by_smoothness, {"logistic": "0.249"}),
-        (own_bound.injective_by_smoothness, {"softmax": "0.499"}),
-        (own_bound.round_trip, {"procedures": 2}),
-        (own_bound.from_rest_recursion, {"limit": "1.01*(1 - r)^2"}),
-        (own_probes.solve_route, {"divisor": 3}),
-        (own_probes.implicit_step, {"point": "h"}),
-        (own_probes.one_product, {"numerator": "2.99 - 2*b"}),
-        (own_probes.n_products, {"power": 1}),
-        (own_probes.trace_route, {"factor": "0.999"}),
-        (own_probes.flow_route, {"sign": 1}),
-    ],
-    ids=name_of,
-)
+CHANGES = [
+    (gradient_flow.theorem_1, {"sign": -1}),
+    (gradient_flow.corollary_2, {"divisor": 3}),
+    (gradient_flow.pinsker, {"constant": "2.01"}),
+    (gradient_flow.union_over_horizons, {"price": "log(kappa)/2"}),
+    (gradient_descent.theorem_4, {"sign": "+"}),
+    (gradient_descent.theorem_4, {"lipschitz": "0.51"}),
+    (gradient_descent.smoothness_is_pairwise, {"d": 1}),
+    (gradient_descent.equations_9_to_11, {"slack": "0.69*delta"}),
+    (gradient_descent.lemma_5, {"linear": "0.99"}),
+    (gradient_descent.lemma_5, {"ratio": "1.499"}),
+    (random_features.remark_18, {"offset": "0.99"}),
+    (other_algorithms.theorem_9, {"lipschitz": "1"}),
+    (other_algorithms.momentum_is_injective, {"floor": "0.501"}),
+    (other_algorithms.momentum_determinant, {"formula": "-d*log(mu)"}),
+    (other_algorithms.theorem_24, {"sign": 1}),
+    (other_algorithms.damped_hamiltonian, {"formula": "-d*eps*eta/2"}),
+    (comparisons.density_ratio, {"divisor": 3}),
+    (comparisons.step_sum, {"constant": "1.499"}),
+    (unbounded_losses.corollary_16, {"factor": 3}),
+    (regularisation.equation_21, {"sign": 1}),
+    (regularisation.langevin, {"divisor": 8}),
+    (quantifier_reversal.holdout_bound, {"factor": "1.01"}),
+    (own_bound.certificate_integrand, {"sign": 1}),
+    (own_bound.exact_xi, {"constant": Fraction(1999, 1000)}),
+    (own_bound.open_ended_search, {"offset": 0}),
+    (own_bound.injective_by_structure, {"rules": ("gd",)}),
+    (own_bound.injective_by_smoothness, {"logistic": "0.249"}),
+    (own_bound.injective_by_smoothness, {"softmax": "0.499"}),
+    (own_bound.round_trip, {"procedures": 2}),
+    (own_bound.from_rest_recursion, {"limit": "1.01*(1 - r)^2"}),
+    (own_probes.solve_route, {"divisor": 3}),
+    (own_probes.implicit_step, {"point": "h"}),
+    (own_probes.one_product, {"numerator": "2.99 - 2*b"}),
+    (own_probes.n_products, {"power": 1}),
+    (own_probes.trace_route, {"factor": "0.999"}),
+    (own_probes.flow_route, {"sign": 1}),
+    (gradient_flow.corollary_3, {"least": 7}),
+    (gradient_descent.small_remarks, {"bound": "0.499*d"}),
+    (gradient_descent.small_remarks, {"margins": "gamma > -1"}),
+    (random_features.footnote_6, {"base": 3}),
+    (random_features.lemma_17, {"least": 2}),
+    (unbounded_losses.lemma_11, {"tilts": "lambda >= -1"}),
+    (unbounded_losses.proposition_14, {"used": "m"}),
+    (unbounded_losses.corollary_15, {"reach": "2.01"}),
+    (quantifier_reversal.perfect_fit_bound, {"rate": "1.01"}),
+    (own_bound.sign_descent_folds, {"eta": 0}),
+    (own_probes.inexact_solve, {"factor": "0.99"}),
+    (own_probes.similarity, {"sign": 1}),
+    (own_probes.hutchinson, {"square": "2"}),
+    (own_staged.staged_identity, {"ahead": 0}),
+    (own_staged.staged_identity, {"last_power": 0}),
+    (own_staged.staged_guesses, {"later_kicks_seen": 1}),
+    (own_staged.staged_without_training, {"shrink": "b/V"}),
+]
+
+
+@pytest.mark.parametrize(("claim", "change"), CHANGES, ids=name_of)
 def test_perturbing_a_proved_claim_breaks_it(claim, change):
     assert judged(claim).verdict == "proved"
     assert claim.judge(**change).verdict == "failed"
 
 
-@pytest.mark.parametrize(
-    ("claim", "repair"),
-    [
-        (gradient_flow.psi_is_m_kl, {"factor": 1}),
-        (gradient_flow.kl_inverse_relaxation, {"factor": "2"}),
-        (gradient_flow.equation_4, {"factor": "2"}),
-        (random_features.proposition_6, {"factor": 2}),
-        (wide_networks.lemma_20, {"step": "1/2"}),
-        (wide_networks.remark_22, {"layers_summed": 2}),
-        (other_algorithms.sgd_sign, {"sign": -1}),
-        (other_algorithms.momentum_sign, {"sign": 1}),
-        (other_algorithms.proposition_26, {"order": 1}),
-        (comparisons.bound_with_b_k, {"factor": "2"}),
-        (unbounded_losses.lemma_13, {"exponent": 1}),
-    ],
-    ids=name_of,
-)
+REPAIRS = [
+    (gradient_flow.psi_is_m_kl, {"factor": 1}),
+    (gradient_flow.kl_inverse_relaxation, {"factor": "2"}),
+    (gradient_flow.equation_4, {"factor": "2"}),
+    (random_features.proposition_6, {"factor": 2}),
+    (wide_networks.lemma_20, {"step": "1/2"}),
+    (wide_networks.remark_22, {"layers_summed": 2}),
+    (other_algorithms.sgd_sign, {"sign": -1}),
+    (other_algorithms.momentum_sign, {"sign": 1}),
+    (other_algorithms.proposition_26, {"order": 1}),
+    (comparisons.bound_with_b_k, {"factor": "2"}),
+    (unbounded_losses.lemma_13, {"exponent": 1}),
+    (gradient_flow.diverges_with_time, {"flat": 1}),
+    (random_features.clipping, {"outer": max, "inner": min}),
+    (random_features.proposition_7_linear, {"lowest": 0}),
+    (wide_networks.remark_23, {"weights": ("-1", "-1/2")}),
+    (comparisons.footnote_8, {"power": -1}),
+    (unbounded_losses.lemma_10, {"by_slope": True}),
+    (unbounded_losses.tilt_of_one, {"chosen": "1/100"}),
+    (unbounded_losses.tighter_for_large_m, {"complexity": "10"}),
+    (regularisation.label_noise, {"share": "1"}),
+]
+
+
+@pytest.mark.parametrize(("claim", "repair"), REPAIRS, ids=name_of)
 def test_a_witness_does_not_refute_the_repaired_claim(claim, repair):
     assert judged(claim).verdict == "refuted"
     repaired = claim.judge(**repair)
     assert "failed" in {check.outcome for check in repaired.evidence.witness}
     assert repaired.verdict == "failed"
+
+
+def test_every_proved_and_refuted_claim_has_a_changed_one():
+    for verdict, changes in (("proved", CHANGES), ("refuted", REPAIRS)):
+        titles = {claim.title for claim in CLAIMS if judged(claim).verdict == verdict}
+        assert titles == {claim.title for claim, _ in changes}
+
+
+def test_machine_and_prose_are_told_apart():
+    text = " ".join(report.explain(judged(gradient_descent.theorem_4)).split())
+    assert text.count("by machine passed:") == 2
+    assert "in prose That -eta times the gradient" in text
+    assert "Nothing: the checks are the" in report.explain(judged(gradient_descent.lemma_5))
+
+
+def test_a_proof_on_a_narrower_domain_does_not_pass():
+    assert checks.holds("sum(log(x)) <= sum(x) - d", "vector x").outcome == "unknown"
 
 
 def test_weaker_kinds_of_evidence_can_fail_too():
