@@ -92,7 +92,9 @@ def _read(rule: Rule, shown: Mapping[str, str]) -> Point:
     maps: dict[tuple[str, Any], Map] = {
         ("function", text): _written(step, shown[text]) for text in rule.functions
     }
-    scalars = [("objective", "grad", None, shown.get("the objective") or shown["objective"])]
+    scalars: list[tuple[str, str, Any, str]] = [
+        ("objective", "grad", None, shown.get("the objective") or shown["objective"])
+    ]
     scalars += [("potential", "potential_grad", text, shown[text]) for text in rule.potentials]
     for value, gradient, key, text in scalars:
         maps[value, key] = _written(step, text)

@@ -1,9 +1,9 @@
 """A rule at one point, with a given dimension and objective: its values, step and Jacobian."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from operator import add, mul, neg, pos, sub, truediv
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,8 @@ from pbverify.rules.functions import FUNCTIONS
 from pbverify.rules.rule import Rule
 
 _NEWTON_STEPS = 16
-_ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul, "neg": operator.neg}
+_ARITHMETIC: dict[str, Any] = {"+": add, "-": sub, "*": mul, "neg": neg}
+_GUARDED: dict[str, Any] = {"/": truediv, "^": pow, "min": min, "max": max}
 _GRADIENT_OF = {"hess": "grad", "potential_hess": "potential_grad"}
 
 
@@ -132,9 +133,7 @@ class Point:
             case "pi" | "-inf", []:
                 return np.array([+mp.pi if op == "pi" else mp.ninf])
             case "/" | "^" | "min" | "max", [a, b]:
-                return entrywise(
-                    {"/": operator.truediv, "^": pow, "min": min, "max": max}[op], a, b
-                )
+                return entrywise(_GUARDED[op], a, b)
             case "where", [test, a, b]:  # the side that is not taken may be NaN
                 holds = entrywise(partial(_compare, "!="), test, array(0))
                 return np.where(holds == 1, a, np.where(holds == 0, b, mp.nan))
@@ -153,7 +152,7 @@ class Point:
             case "inv", [matrix]:
                 return solve(matrix, identity(self.d))
             case "logdet", [matrix]:
-                return entrywise(operator.pos, logdet(matrix))
+                return entrywise(pos, logdet(matrix))
             case "hess" | "potential_hess", [x]:
                 return derivative(self.maps[_GRADIENT_OF[op], expr.value], x)
             case "third", [x, v]:

@@ -26,20 +26,17 @@ _MAX_QUOTED_SIZE = 40
 
 def find_counterexample(rule: Rule, property: str, quadratic: bool) -> Finding | None:
     search = Search(rule, ZERO, "quadratic" if quadratic else "general")
-    test = {"volume_preserving": _volume, "symplectic": _form, "conformal": _form}
+    of_jacobian = {"volume_preserving": _volume, "symplectic": _form, "conformal": _form}
+    test = of_jacobian.get(property, _round_trip)
     undefined, is_ever_defined = None, False
     for point in _points(search):
         with working_precision(search.bits):
             try:
-                if found := test.get(property, _round_trip)(point, property):
+                if found := test(point, property):
                     return found[0], describe_point(search, point) | found[1]
                 is_ever_defined = True
             except Undefined:
-                if (
-                    not undefined
-                    and property not in test
-                    and (why := _no_way_back(point, property))
-                ):
+                if not undefined and test is _round_trip and (why := _no_way_back(point, property)):
                     undefined = why, describe_point(search, point)
     # A proof is about the points at which the step back is defined, provided that there are some.
     return None if is_ever_defined else undefined
@@ -81,9 +78,8 @@ def _round_trip(point: Point, property: str) -> Finding | None:
     change = f"{min(mirror.flipped, default='eta')} negated"
     for v in rule.state:
         what = f"d{v}/dt with {change}" if rule.flow else f"{v} after a second step with {change}"
-        for i, pair in enumerate(
-            zip(*(evaluate(x[v]).entries for x in (back, expected)), strict=True)
-        ):
+        pairs = zip(evaluate(back[v]).entries, evaluate(expected[v]).entries, strict=True)
+        for i, pair in enumerate(pairs):
             if found := _differing(f"Entry {i + 1} of {what}", *pair):
                 return found
     return None
@@ -106,7 +102,5 @@ def _differing(what: str, found: Ball, required: Ball) -> Finding | None:
     gap = abs(found - required) / abs(found).max(abs(required))
     digits = _DIGITS + max(0, int(float(-gap.mid().log() / arb(10).log())) - 6)
     a, b = ("0" if 0 in x else x.mid().str(digits, radius=False) for x in (found, required))
-    return f"{what} is {a} at this point, and would have to be {b}.", {
-        "true value": a,
-        "claimed value": b,
-    }
+    values = {"true value": a, "claimed value": b}
+    return f"{what} is {a} at this point, and would have to be {b}.", values

@@ -1,5 +1,7 @@
 """The checker on its own, against formulas and inverses that are written out here."""
 
+from random import Random
+
 import mpmath
 import pytest
 
@@ -8,6 +10,8 @@ from pbverify.check.identities import reduces_to
 from pbverify.loading import load_rule
 from pbverify.rules.expr import TWO, Kind, name, next_value, node
 from pbverify.rules.parse import parse_formula
+from pbverify.symbolic.analysis import analyse
+from tests.symbolic.generated import random_rule
 
 GD = "logdet(I - eta*hess(h))"
 THREE_HESSIANS = "x = h - eta*grad(h); y = x - eta*grad(x); h = h - eta*grad(y)"
@@ -91,6 +95,12 @@ def test_lost_digits_raise_no_alarm(rule, formula):
 )
 def test_what_cannot_be_tested_does_not_pass(rule, formula):
     assert check_formula(load_rule(rule), formula).status == "unchecked"
+
+
+@pytest.mark.parametrize("seed", range(1000, 1004))
+def test_generated_rules_raise_no_alarm(seed):
+    rule = load_rule(random_rule(Random(seed)))
+    assert check_formula(rule, analyse(rule).formula).status == "agrees"
 
 
 def test_the_settings_of_a_run_and_a_quadratic_objective_are_kept():

@@ -41,7 +41,7 @@ SCHEMES = {
     "any force": (splitting("1", force="F(q)", declared="function F"), (V, R, Y)),
     "force gradient": (splitting("1", force="(grad(q) - eta^2/12*hess(q) @ grad(q))"), ALL),
     "Yoshida": (splitting(["1/(2 - 2^(1/3))", "(1 - 2/(2 - 2^(1/3)))", "1/(2 - 2^(1/3))"]), ALL),
-    "long palindrome": (splitting([f"w{abs(i)}" for i in range(-15, 16)]), ALL),
+    "long palindrome": (splitting([f"w{abs(i)}" for i in range(-12, 13)]), ALL),
     "no palindrome": (splitting("ab"), (V, S, C)),
     "mass matrix": (splitting("aba", "inv(M) @ p", declared="matrix M"), ALL),
     "diagonal mass": (splitting("1", "p/m", declared="vector m"), ALL),

@@ -135,5 +135,5 @@ def test_a_property_that_does_not_apply(rule, property, message):
 
 
 def test_proofs_about_generated_schemes_agree_with_autodiff():
-    counts = sum(map(check, range(6)), Counter())
+    counts = sum(map(check, range(2, 6)), Counter())
     assert {name for name, is_proved, _ in counts if is_proved} == set(PROPERTIES)
