@@ -67,7 +67,7 @@ def gaussian(task: Task) -> float:
     centre = np.zeros(task.dimension) if task.centre is None else task.centre
     unit = 1 / row_length(problem.rows)
     first = fitting.first_weights(problem, source) / unit, np.zeros(task.dimension)
-    posteriors = []
+    posteriors: list[tuple[np.ndarray, np.ndarray]] = []
     for trade_off in _TRADE_OFFS:
         extra, seed = (centre, unit, trade_off / task.m), int(source.integers(2**31))
         shift, log_widths = fitting.minimise(
@@ -76,7 +76,8 @@ def gaussian(task: Task) -> float:
         posteriors.append((unit * np.asarray(shift), unit * np.exp(log_widths)))
     count = int(np.clip(_SAMPLED_WEIGHTS / task.dimension, _FEWEST_SAMPLES, _SAMPLES))
     # The choice is made on other samples than the ones that the bound then rests on.
-    best = min(posteriors, key=lambda one: _gaussian_bound(task, centre, *one, count // 10, source))
+    rough = [_gaussian_bound(task, centre, *one, count // 10, source) for one in posteriors]
+    best = posteriors[int(np.argmin(rough))]
     return _gaussian_bound(task, centre, *best, count, source)
 
 

@@ -43,7 +43,7 @@ def best_rate(problem: Problem, first: np.ndarray, seed: int) -> float:
         weights = fit(used, first, rate, seed)
         loss = np.mean(np.asarray(problem.model.losses(weights, held)))
         objective = jax.jit(problem.model.objective)(weights, held)
-        return tuple(np.nan_to_num([loss, objective], nan=np.inf))  # type: ignore[return-value]
+        return tuple(np.nan_to_num([loss, objective], nan=np.inf))
 
     return min(rates, key=validation)
 

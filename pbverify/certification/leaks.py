@@ -44,7 +44,8 @@ def leaks(task: Task, data: Dataset) -> Iterator[str]:
 
 
 def _constants(task: Task) -> Iterator[np.ndarray]:
-    flat, found = task.problem.model, []
+    flat = task.problem.model
+    found: list[Any] = []
 
     def objective(weights: Any, batch: Any) -> Any:
         return flat.objective(weights, batch, jax.random.key(0))

@@ -61,7 +61,7 @@ class Predictor:
     def from_dict(cls, stored: dict[str, Any], arrays: Mapping[str, np.ndarray]) -> "Predictor":
         fixed = {name: arrays[name] for name in ("directions", "phases") if name in arrays}
         preparation = Preparation.from_dict(stored["preparation"])
-        return cls(**stored | {"preparation": preparation, "fixed": fixed})
+        return cls(stored["name"], stored["intercept"], stored["classes"], preparation, fixed)
 
     def _inputs(self, x: np.ndarray) -> np.ndarray:
         assert self.name is not None

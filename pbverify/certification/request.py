@@ -93,7 +93,7 @@ def make_request(
     if isinstance(model, str) and model.strip().lower() == AUTO:
         # A given width or matrix was meant for one model, and the simplest is the likeliest.
         shaped = (settings.sigma, settings.prior, settings.centre)
-        fixed = any(one is not None for one in shaped) or getattr(loaded, "matrices", ())
+        fixed = any(one is not None for one in shaped) or bool(getattr(loaded, "matrices", None))
         is_table = (settings.normalize or dataset.normalize) == "columns"
         models = _TABLE_MODELS if is_table and not fixed else _TABLE_MODELS[:1]
         return Request(loaded, models, dataset, source, settings)
