@@ -34,6 +34,8 @@ def scratch(tmp_path, monkeypatch):
 def test_python_blocks(page, scratch):
     names = {"__name__": "page"}
     for block in blocks(page, "python"):
+        if "import torch" in block:
+            pytest.importorskip("torch")
         exec(compile(block, page.name, "exec"), names)
     for name, value in names.items():
         if name.startswith("test_"):
