@@ -8,11 +8,13 @@ from typing import Any
 import numpy as np
 
 from pbverify.certification.dynamics.base import Dynamics
+from pbverify.certification.plan import Plan
 from pbverify.certification.scoring import Score
 from pbverify.certification.task import Task
 
 _VACUOUS = 0.99
 _LOPSIDED = 0.8  # the commonest label's share
+_STAGED = 'Try start="staged" (--start staged)'
 _REMEDIES = {
     "risk": "Train for longer, with a larger step size or a smaller sigma, or on normalised data.",
     "prior": "The state ends far from the prior: try a larger sigma or fewer steps.",
@@ -29,17 +31,22 @@ def risk_name(task: Task) -> str:
     return "risk" if task.problem.classes is None else "error"
 
 
-def warn_if_vacuous(dynamics: Dynamics[Any], course: Any) -> tuple[str, ...]:
-    """The run goes ahead all the same. The warning is returned too, for its certificate."""
+def warn_if_vacuous(dynamics: Dynamics[Any], plan: Plan, course: Any) -> tuple[str, ...]:
+    """The run goes ahead all the same. A warning that rests on no trial is for its certificate."""
     task, nats = dynamics.task, dynamics.unavoidable_nats(course)
-    if task.tail.statement or task.tail.bound(0.0, [nats], task.m) < _VACUOUS:
+    if task.tail.statement or dynamics.start == "staged":
         return ()
-    text = (
-        f"This run is bound to be vacuous: its damping alone costs about {nats:,.0f} nats, for "
-        f'{task.m:,} rows. Try start="staged" (--start staged), which does not pay for damping.'
-    )
-    warnings.warn(text, VacuousRun, stacklevel=1)
-    return (text,)
+    if task.tail.bound(0.0, [nats], task.m) >= _VACUOUS:
+        text = (
+            f"This run is bound to be vacuous: its damping alone costs about {nats:,.0f} nats, for "
+            f"{task.m:,} rows. {_STAGED}, which does not pay for damping."
+        )
+        warnings.warn(text, VacuousRun, stacklevel=1)
+        return (text,)
+    if min(_VACUOUS, _guess(task)[0]) <= plan.tuning.estimate < math.inf:
+        text = f"No trial run did better than a guess, so expect a vacuous bound. {_STAGED}."
+        warnings.warn(text, VacuousRun, stacklevel=1)
+    return ()
 
 
 def on_bound(dynamics: Dynamics[Any], course: Any, best: Score) -> str | None:

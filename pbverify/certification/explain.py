@@ -160,11 +160,13 @@ def _class_bounds(task: Task, plan: Plan, best: Score) -> dict[str, float]:
 def _opening(setup: Setup) -> Story:
     request, problem = setup.request, setup.task.problem
     rivals = f"\nthe best of {', '.join(map(str, request.models))}" * (len(request.models) > 1)
+    trains_on_it = problem.model.model.objective is not None
     paragraphs = (
         *setup.dynamics.opening,
         (DATA, _data(request)),
         ("Preparation", "\n".join(_preparation(setup))),
         ("Model", f"{problem.description}, {setup.task.dimension:,} weights{rivals}"),
+        ("Objective", f"the mean of {problem.objective} over a batch" * trains_on_it),
     )
     return tuple((label, text) for label, text in paragraphs if text)
 

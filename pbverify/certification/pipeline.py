@@ -47,7 +47,7 @@ def _certify(setup: Setup, chooser: Chooser) -> Certificate:
         dynamics, plan = setup.dynamics, setup.plan()
         plan = plan.tuned(chooser.tuning(dynamics, plan))
         course = dynamics.prepare(plan)
-        foreseen = advice.warn_if_vacuous(dynamics, course)
+        foreseen = advice.warn_if_vacuous(dynamics, plan, course)
         best = _best_run(dynamics, plan, course)
         certificate = explain.issued(setup, plan, course, best)
         others, stated = list(setup.other_choices.values()), certificate.to_dict()

@@ -26,6 +26,7 @@ class Problem:
     linear: Linear | None = None
     classes: np.ndarray | None = None  # a built-in classifier's labels, in the order of its outputs
     fixed: Mapping[str, np.ndarray] = field(default_factory=dict)  # what its features were drawn as
+    objective: str = "your model's objective"  # in words
 
     def subset(self, chosen: np.ndarray) -> "Problem":
         return replace(self, rows=(self.rows[0][chosen], self.rows[1][chosen]), test_rows=None)
@@ -101,7 +102,9 @@ def _builtin_problem(
     count = None if classes is None else len(classes)
     model, linear, text = build(architecture, encoded[0].shape[1], count)
     tested = test_rows and encode(test_rows)
-    return Problem(model, text, encoded, tested, True, linear, classes, fixed)
+    squared = classes is None or architecture.family == "least_squares"
+    objective = "the squared error" if squared else "the cross-entropy"
+    return Problem(model, text, encoded, tested, True, linear, classes, fixed, objective)
 
 
 def _targets(y: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ _SPECIAL = {
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
     **{"*": "{*}", '"': "''", "\n": "; "},
 }
-_DESCRIBED = ("Rule", "Data", "Model", "Training", "Prior")
+_DESCRIBED = ("Rule", "Data", "Model", "Objective", "Training", "Prior")
 
 
 def latex_summary(record: Mapping[str, Any]) -> str:

@@ -54,3 +54,9 @@ def test_damping_that_must_make_a_run_vacuous_is_announced_before_it_trains(monk
     assert cert.bound > 0.99
     assert 'start="staged"' in cert.warnings[0] and 'start="staged"' in cert.advice
     assert certify(**settings, start="staged").bound < 0.5
+
+
+def test_tuning_that_finds_nothing_says_so_before_the_run():
+    coins = X, np.random.default_rng(1).integers(2, size=400)
+    with pytest.warns(VacuousRun, match="No trial run did better"):
+        assert certify(data=coins, sigma=None).bound > 0.5
