@@ -76,7 +76,7 @@ class Analysis:
             return _Derived(None, obstacle=str(stall))
         # The formula is what gets printed and charged. Writing it takes a search for short
         # spellings, so it is read back and proved like anyone's claim.
-        with suppress(Stalled), time_limit():
+        with suppress(Stalled), time_limit(share=0.5):
             prove_equal(self._jacobian, formula)
             return _Derived(formula, is_proved=True)
         with suppress(Stalled), time_limit():
@@ -100,11 +100,11 @@ class Analysis:
     @cached_property
     def injectivity(self) -> Injectivity:
         try:
-            with time_limit():
-                jacobian = self._jacobian
+            # Traced code is often too large for any of the attempts, and should not wait for all.
+            with time_limit(share=0.6 if self.rule.origin else 4):
+                return decide_injectivity(self._jacobian)
         except Stalled as stall:
             return unknown(stall)
-        return decide_injectivity(jacobian)
 
     @cached_property
     def may_jump(self) -> bool:

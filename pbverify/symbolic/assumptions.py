@@ -2,7 +2,7 @@
 
 from pbverify.algebra.limits import Stalled
 from pbverify.rules.domain import requirements, switches
-from pbverify.rules.expr import OF_OBJECTIVE, UNKNOWNS, Expr, contains, nodes
+from pbverify.rules.expr import OF_OBJECTIVE, UNKNOWNS, Expr, contains, names_in, nodes
 from pbverify.rules.printing import printed_size, show
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.translation import Translation
@@ -10,16 +10,22 @@ from pbverify.symbolic.translation import Translation
 _MAX_QUOTED_SIZE = 300
 
 
+def objectives(rule: Rule, quadratic: bool = False) -> str:
+    """The objectives that a result covers. The derivative of a Hessian product needs one more."""
+    has_hessian = any(contains(update, "hess") for update in rule.updates.values())
+    return "quadratic" if quadratic else "C^3" if has_hessian else "C^2"
+
+
 def stated(rule: Rule, quadratic: bool) -> tuple[str, ...]:
     positive = [h for h in rule.hyperparameters if h not in rule.real]
-    has_hessian = any(contains(update, "hess") for update in rule.updates.values())
+    kind = objectives(rule, quadratic)
     return (
         *([f"{', '.join(positive)} > 0"] if positive else []),
         *(f"{matrix} is symmetric positive definite" for matrix in rule.matrices),
         *(f"{function} is C^1" for function in rule.functions),
         *(f"{potential} is C^2" for potential in rule.potentials),
         *(f"{noise} is held fixed: the formula is for each of its values" for noise in rule.noises),
-        *(["the objective is quadratic"] if quadratic else ["the objective is C^3"] * has_hessian),
+        *([] if kind == "C^2" else [f"the objective is {kind}"]),
         *map(show, rule.assumptions),
     )
 
@@ -27,7 +33,10 @@ def stated(rule: Rule, quadratic: bool) -> tuple[str, ...]:
 def needed(translation: Translation, claim: Expr) -> tuple[str, ...]:
     """What it takes, beyond the stated assumptions, for the rule and the claim to be defined."""
     rule, updates = translation.rule, translation.rule.updates.values()
-    ties = [s for s in switches(*updates) if rule.reads_state(s)]
+    state = set(rule.state)  # a switch on constants alone is covered, ties and all
+    ties = [
+        s for s in switches(*updates) if not state.isdisjoint(names_in(s)) or contains(s, "next")
+    ]
     added = []
     for update in updates:  # first, so that the claim's long vectors match them
         translation(update)

@@ -3,13 +3,12 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Literal
 
 from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.rules.expr import MINUS_INFINITY, Expr
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.assumptions import stated
+from pbverify.symbolic.assumptions import objectives, stated
 from pbverify.symbolic.counterexamples import Comparison, Search
 from pbverify.symbolic.diagnosis import describe, likely_slip
 from pbverify.symbolic.witness import is_defined_in_every_dimension
@@ -54,7 +53,7 @@ def judge_claim(
 
 def _proved(rule: Rule, claim: Expr, quadratic: bool) -> str:
     unknowns = ", ".join((*rule.functions, *rule.potentials))
-    scope = f"every d and every {'quadratic' if quadratic else 'C^2'} objective"
+    scope = f"every d and every {objectives(rule, quadratic)} objective"
     scope += f", whatever {unknowns} may be" if unknowns else ""
     if claim is MINUS_INFINITY:
         return f"det J = 0 for {scope}."
@@ -67,7 +66,3 @@ def _refuted(search: Search, found: Comparison, assumptions: tuple[str, ...]) ->
     with suppress(Stalled):
         reason = f"{reason} {likely_slip(search, found)}".strip()
     return Judgement("refuted", reason, assumptions, describe(search, found))
-
-
-def judge(rule: Rule, claim: Expr) -> Judgement:
-    return import_module("pbverify.symbolic.analysis").analyse(rule).judge(claim)

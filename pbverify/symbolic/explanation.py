@@ -1,20 +1,14 @@
 """The elimination in words, step by step, for a reader who wants to check it by hand."""
 
 from collections.abc import Callable, Iterator
-from importlib import import_module
 
 from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.algebra.ratio import Ratio
 from pbverify.rules.expr import Expr, Kind, name
-from pbverify.rules.rule import Rule
 from pbverify.symbolic.display import Display, Term, add
 from pbverify.symbolic.elimination import LEMMA, Reduction, Singular
 from pbverify.symbolic.jacobian import Jacobian
 from pbverify.symbolic.linear import Auxiliary, Form, System
-
-
-def explanation(rule: Rule) -> list[tuple[str, list[str]]]:
-    return import_module("pbverify.symbolic.analysis").analyse(rule).explanation()
 
 
 def explain(jacobian: Callable[[], Jacobian], formula: Expr | None) -> list[tuple[str, list[str]]]:

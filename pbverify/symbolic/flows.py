@@ -8,8 +8,9 @@ from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.algebra.ratio import Ratio
 from pbverify.rules.analysis import Injectivity
 from pbverify.rules.domain import requirements
-from pbverify.rules.expr import ONE, Expr, contains, name, names_in
+from pbverify.rules.expr import ONE, Expr, name, names_in
 from pbverify.rules.printing import show
+from pbverify.symbolic.assumptions import objectives
 from pbverify.symbolic.continuity import has_bounded_derivative, is_continuous
 from pbverify.symbolic.jacobian import Jacobian
 from pbverify.symbolic.lipschitz import Lipschitz
@@ -27,8 +28,7 @@ def of_flow(translation: Translation) -> Injectivity:
             raise Stalled("the field's derivative may be unbounded, and there paths can merge")
     inverse = ("follow the same field backwards in time",)
     if all(_is_bounded_in_time(translation, rate) for rate in rates):
-        order = 3 if any(contains(rate, "hess") for rate in rates) else 2
-        reason = f"The field is locally Lipschitz for every C^{order} objective"
+        reason = f"The field is locally Lipschitz for every {objectives(rule)} objective"
         return Injectivity("always", f"{reason}, so two paths never meet.", inverse=inverse)
     timed = [show(needed) for needed in requirements(*rates) if rule.clock in names_in(needed)]
     return Injectivity(

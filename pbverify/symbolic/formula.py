@@ -1,7 +1,6 @@
 """The result of the elimination, written as a short formula in the notation."""
 
 from contextlib import suppress
-from importlib import import_module
 from itertools import islice
 
 from pbverify.algebra.limits import Stalled
@@ -9,7 +8,6 @@ from pbverify.algebra.ratio import Ratio, common_denominator, factorise, product
 from pbverify.algebra.relations import simplify
 from pbverify.algebra.signs import ZERO
 from pbverify.rules.expr import DIMENSION, MINUS_INFINITY, Expr, Kind, node
-from pbverify.rules.rule import Rule
 from pbverify.symbolic.display import Display, Term, add
 from pbverify.symbolic.elimination import Loop, Singular
 from pbverify.symbolic.jacobian import Jacobian
@@ -119,7 +117,3 @@ def _absorbed(display: Display, chain: Chain, scale: Ratio) -> Ratio:
         return display.length(chain_matrix(display, chain, absorbed)) + display.length(outside)
 
     return min((needed, needed * content), key=length)
-
-
-def log_determinant(rule: Rule) -> Expr | None:
-    return import_module("pbverify.symbolic.analysis").analyse(rule).formula

@@ -25,6 +25,7 @@ from pbverify.algebra.signs import (
 from pbverify.rules.expr import Expr, name, smoothness
 from pbverify.symbolic.loops import Chain
 
+KEPT = "the states are kept to "
 _READING = (*OF_WHOLE_VECTORS, *OPERATORS, "objective", "potential")
 
 

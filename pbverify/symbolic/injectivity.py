@@ -28,10 +28,6 @@ from pbverify.symbolic.undoing import (
 )
 
 
-def injectivity(rule: Rule) -> Injectivity:
-    return decide_injectivity(Jacobian(Translation(rule)))
-
-
 def decide_injectivity(jacobian: Jacobian) -> Injectivity:
     rule = jacobian.translation.rule
     if rule.flow:

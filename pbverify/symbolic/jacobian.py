@@ -84,9 +84,6 @@ class Jacobian:
         first, *divisors = map(self.translation.log_magnitude, self.systems, reductions)
         return first - total(divisors)
 
-    def formula(self) -> Expr:
-        return __import__("pbverify.symbolic.formula").symbolic.formula.write_formula(self)
-
     @cached_property
     def guard(self) -> Expr | None:
         """A scalar test of the state that guards a division or a root, as in clipping."""

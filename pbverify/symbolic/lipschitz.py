@@ -35,7 +35,7 @@ from pbverify.rules.expr import (
 )
 from pbverify.symbolic.continuity import is_continuous, is_defined
 from pbverify.symbolic.differentials import differentiate
-from pbverify.symbolic.gains import Limit, Uniqueness, is_never_below_one, new_bound, supremum
+from pbverify.symbolic.gains import KEPT, Limit, Uniqueness, is_never_below_one, new_bound, supremum
 from pbverify.symbolic.linear import System
 from pbverify.symbolic.stages import Stage, bottlenecks
 from pbverify.symbolic.translation import Translation
@@ -110,7 +110,7 @@ class Lipschitz:
 
         def change(old: Expr, args: list[Expr]) -> Expr:
             if old.op == "where" and self.moves(old.args[0]) and (usual := _usual(args[0])):
-                self.limits += [Limit("the states are kept to {}", (tie,)) for tie in usual[1]]
+                self.limits += [Limit(KEPT + "{}", (tie,)) for tie in usual[1]]
                 taken = args[1 if usual[0] else 2]
                 return as_vector(taken) if old.kind is Kind.VECTOR else taken
             return with_args(old, args)
@@ -183,6 +183,9 @@ class Lipschitz:
                         r = _stand_in(self.translation, Kind.SCALAR)
                         return [(self._slope(substitute(expr, {inner: r * r}), r), vector)]
                     return [(self._slope(expr, inner), inner)]
+        if expr.op in ("min", "max") or (expr.op == "where" and not self.moves(args[0])):
+            sides = (as_vector(x) if expr.kind is Kind.VECTOR else x for x in args[-2:])
+            return [(Ratio.of(1), side) for side in sides]  # each entry follows one of them
         return self._of_product(expr)
 
     def _norm(self, matrix: Expr) -> Ratio:
@@ -265,7 +268,7 @@ class Lipschitz:
                 largest = supremum(self.algebra, self.translation(vector or rest))
                 return scale * largest * (self._root_of_d if vector else 1)
         size = rest if vector else node("abs", rest)
-        return scale * self._bound("the states are kept to {} <= {}", size)
+        return scale * self._bound(KEPT + "{} <= {}", size)
 
     def _bound(self, words: str, subject: Expr) -> Ratio:
         if (words, subject) not in self._bounds:

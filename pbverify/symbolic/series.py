@@ -77,12 +77,17 @@ class _Expansion:
             return bool(self._at_zero(self.algebra.evaluate(switch, atom.args[0])))
         return atom.op not in ("root", "power") or bool(self._at_zero(atom.args[0]))
 
-    def lowest_power(self, value: Ratio) -> float:
+    def _evident_power(self, value: Ratio) -> float:
         return dict(factorise(value)[1]).get(self.eta, 0) if value else inf
+
+    def lowest_power(self, value: Ratio) -> float:
+        """An n for which the value is O(eta^n). A factor such as 1 - exp(-eta) counts too."""
+        evident = self._evident_power(value)
+        return evident if evident >= 1 else min(self.taylor(value, 0), default=1)
 
     def taylor(self, value: Ratio, order: int) -> _Series:
         """Up to eta^order. The coefficients may hold eta too, inside atoms that stay bounded."""
-        algebra, lowest = self.algebra, self.lowest_power(value)
+        algebra, lowest = self.algebra, self._evident_power(value)
         if lowest > order:
             return {}
         value /= self.eta ** int(lowest)

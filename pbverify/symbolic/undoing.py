@@ -13,16 +13,16 @@ from pbverify.rules.expr import (
     Expr,
     Kind,
     as_vector,
-    contains,
     name,
     node,
     nodes,
     substitute,
 )
 from pbverify.rules.printing import show
+from pbverify.symbolic.assumptions import objectives
 from pbverify.symbolic.contraction import uniqueness
 from pbverify.symbolic.display import Display
-from pbverify.symbolic.gains import Limit, Uniqueness, is_never_below_one, varying
+from pbverify.symbolic.gains import KEPT, Limit, Uniqueness, is_never_below_one, varying
 from pbverify.symbolic.inversion import Position, Solved, invert, may_divide_by, search
 from pbverify.symbolic.lipschitz import along_a_ray, declare, near_linear
 from pbverify.symbolic.stages import Stage, solved
@@ -137,7 +137,7 @@ def _in_words(display: Display, needs: Uniqueness) -> Uniqueness:
             limits.append(Limit("no eigenvalue of {} exceeds {}", (value, cap)))
         else:
             size = value if value.op == "abs" else node("abs", value)
-            limits.append(Limit("the states are kept to {} <= {}", (size, cap)))
+            limits.append(Limit(KEPT + "{} <= {}", (size, cap)))
     return replace(needs, limits=tuple(limits), capped=())
 
 
@@ -163,12 +163,14 @@ def verdict(
         *(_non_zero(display, pivot) for pivot in pivots),
     )
     limits = [limit for n in needs for limit in n.limits]
-    limits += [Limit("the states are kept to {}", (display.comparison(p, "!="),)) for p in moving]
+    limits += [Limit(KEPT + "{}", (display.comparison(p, "!="),)) for p in moving]
     parts = {x: meaning for x, meaning in meanings.items() if x.op == "name"}
     provisos = [
         limit.words.format(*(_brief(substitute(part, parts)) for part in limit.parts))
         for limit in dict.fromkeys(limits)
     ]
+    if kept := [text.removeprefix(KEPT) for text in provisos if text.startswith(KEPT)]:
+        provisos = [KEPT + " and ".join(kept), *(p for p in provisos if not p.startswith(KEPT))]
     # Whether the conditions leave out nothing but steps with det J = 0.
     is_exact = not bounds and not provisos and all(makes_singular(display(p)) for p in pivots)
     needs_regular = any(n.if_regular for n in needs)
@@ -178,7 +180,7 @@ def verdict(
     is_timed = remark or any(
         {*algebra.having(algebra.within(pivot), "symbol")} == {clock} for pivot in pivots
     )
-    has_hessian = any(contains(update, "hess") for update in rule.updates.values())
+    has_hessian = objectives(rule) != "C^2"
     return Injectivity(
         "always" if is_exact and not is_timed else "conditional",
         _exact_reason(translation, conditions, needs_regular)

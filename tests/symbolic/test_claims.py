@@ -211,6 +211,17 @@ def test_assumptions_list_what_the_claim_and_the_branches_add():
     assert any("grad(h) != 0" in assumption for assumption in result.assumptions)
 
 
+def test_a_tie_that_can_fill_the_space_is_said_to_be_left_out():
+    rule = "h = h - eta*grad(h) + h*(grad(h) == 0)"
+    for result in (pb.verify(rule, "logdet(I - eta*hess(h))"), pb.derive(rule)):
+        (tie,) = (text for text in result.assumptions if "grad(h) != 0" in text)
+        assert "even if the step is differentiable" in tie and "unused" in tie
+    # The derived formula is right there too: an unused weight doubles.
+    with jax.enable_x64(True):
+        formula = pb.derive(rule).to_jax(lambda x: x[0] ** 2)
+        assert formula({"h": np.ones(2)}, {"eta": 0.25}) == pytest.approx(math.log(0.5 * 2))
+
+
 def test_a_right_formula_for_a_folding_step_carries_the_warning():
     result = pb.verify("sign_sgd", "0")
     assert (result.verdict, result.injective) == ("proved", "never")

@@ -12,7 +12,7 @@ from pbverify.numeric.step import compile_step
 from pbverify.rules.parse import parse_formula
 from pbverify.symbolic.analysis import analyse
 from pbverify.symbolic.folds import find_fold
-from tests.symbolic.conditions import keeps_orientation
+from tests.symbolic.conditions import keeps_lipschitz_constants, keeps_orientation
 
 ADAGRAD = "assume s > 0; g = grad(h); s = s {} g^2; h = h - eta*g/sqrt(s + eps)"
 
@@ -31,6 +31,21 @@ ALWAYS = [
     "v = mu*v - eta*grad(next(h)); h = h + v",
     "dh/dt = v; dv/dt = -gamma*abs(v)^p*v - grad(h)",
     "dh/dt = v; dv/dt = -gamma*norm(v)^p*v - grad(h)",
+    # Chains of shears, whatever is inside them.
+    "p = p - eta/2*grad(q); q = q + eta*p^3; p = p - eta/2*grad(q)",
+    "p = p - eta/2*grad(q); q = q + eta*p/sqrt(1 + dot(p, p)); p = p - eta/2*grad(q)",
+    "function F; p = p - F(q); q = q + floor(p)/norm(p); p = mu*p - hess(q) @ sign(q); q = q + p",
+    "potential K; " + "p = p - a*grad(q); q = q + b*grad(K, p)*objective(p); " * 8,
+    # Shears between stages that are monotone.
+    "p = tanh(p) - grad(q); q = q + p^3; p = p/(1 + norm(p)) - grad(q)",
+    "h = h - h/(1 + norm(h))",
+    # Linear steps.
+    "matrix A; u = x - eta*A @ y; w = y + eta*A @ x; x = x - eta*A @ w; y = y + eta*A @ u",
+    "x = cos(eta)*h + sin(eta)*v; v = cos(eta)*v - sin(eta)*h; h = x",
+    "x = a*h + b*v; v = c*v + e*h; h = x",
+    "g = grad(h); dh/dt = -where(norm(g) > c, c*g/norm(g), g)/(t + 1)",
+    "dh/dt = -where(t > 1, 1/t, 1)*h/(floor(t) + 1)",
+    "dh/dt = v; dv/dt = -beta*hess(h) @ v - grad(h)",
 ]
 
 # Each has two states with one image, for some hyperparameters at which det J is not zero.
@@ -67,6 +82,22 @@ FOLDING = [
     "dh/dt = -sqrt(norm(h))",
     "dh/dt = -sqrt(norm(h))*(1 + h)",
     "assume s >= 0; s = b*s; h = h*s",
+    "function F; h = F(h)",
+    "function F; v = v + F(v, h); h = h + v",
+    "potential K; h = h - grad(K, h)",
+    "vector w; h = w*h",
+    "noise z; h = z*h",
+    "h = hess(v) @ h; v = v",
+    "h = h*objective(v); v = v",
+    "h = h % 1",
+    "h = h - floor(h)/2",
+    "h = h + a*sin(h)",
+    "h = cosh(h)",
+    "p = p - grad(q); q = q + p^3; p = p^2 - grad(q)",
+    "h = h - a*h/(1 + norm(h))",
+    "dh/dt = -floor(h)",
+    "dh/dt = -inv(hess(h)) @ grad(h)",
+    "dh/dt = -where(h > 0, sqrt(h), 0)",
 ]
 
 
@@ -121,6 +152,10 @@ def test_a_fold_is_never_called_injective(rule):
             "h = h - eta*grad(v*tanh(h)); v = v",
             "eta*R*L < 1, where the states are kept to abs(v) <= R",
         ),
+        ("g = grad(h); h = h - eta*where(norm(g) < 1, g, g/norm(g))", "eta*L < 1"),
+        ("h = h - eta*where(h > 0, log(1 + h), h)", "eta < 1"),
+        ("function F; h = h - eta*F(grad(h))", "eta*R*L < 1, where F is R-Lipschitz"),
+        ("vector w; h = h - a*where(w > 0, grad(h), h)", "a*(1 + L) < 1"),
         ("mirror_descent", "eta*R*L < 1, where the states are kept to abs(h) <= R"),
         ("assume 0 < h < r; h = h*exp(-eta*grad(h))", "eta*r*L < 1"),
         (
@@ -216,3 +251,57 @@ def test_a_first_step_flag_is_its_own_condition():
 
 def test_a_jump_on_a_product_is_named_as_the_obstacle():
     assert "jump" in pb.derive("g = grad(h); m = b*m + g; h = h + eta*m*(m*g > 0)").reason
+
+
+@pytest.mark.parametrize(
+    "rule",
+    ["optax:adopt", "v = (1 - (k + 1)^(-a))*v + grad(h); h = h - v", "h = (k - 5)*h"],
+)
+def test_a_step_that_is_singular_at_some_k_is_not_always_injective(rule):
+    result = pb.derive(rule)
+    assert result.injective == "conditional" and "k" in result.condition
+    assert ("det J = 0 at k = 0" in result.reason) == ("5" not in rule)
+
+
+@pytest.mark.parametrize(
+    "rate",
+    [
+        "h/(1 - t)",
+        "3/t*h",
+        "h*(1 - t)^(-2)",
+        "tan(t)*h",
+        "where(t > 1, 1/(t - 1), 1)*h",
+        "h/(floor(t) + 1 - t)",
+        "grad(h/(T - t))",
+    ],
+)
+def test_paths_can_meet_at_a_pole_in_time(rate):
+    found = analyse(load_rule(f"dh/dt = -{rate}")).injectivity
+    assert found.verdict == "conditional" and found.proviso
+
+
+def test_a_linear_step_that_can_be_singular_is_not_left_to_be_proved():
+    found = analyse(load_rule("matrix A; h = h - eta*A @ h")).injectivity
+    assert (found.verdict, found.proviso) == ("always", "det J is not 0")
+    assert analyse(load_rule("matrix A; h = h + eta*A @ h")).injectivity.proviso is None
+
+
+@pytest.mark.parametrize(
+    ("name", "condition"),
+    [("lion", "b1 == b2"), ("lamb", "eta*(1 + 2*weight_decay*R) < 1"), ("adadelta", "sqrt(eps)")],
+)
+def test_optax_optimisers_are_decided(name, condition):
+    result = pb.derive(f"optax:{name}")
+    assert result.injective == "conditional" and condition in result.condition
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        "scalar xi; h = h - tanh(xi)*grad(h)*v; v = v/(1 + norm(h)); xi = xi + dot(h, v)",
+        "h = h - eta*norm(h)*(v + a*h)/norm(v + a*h); v = v - sum(h)/d",
+        "h = h - eta*inv(hess(h) + 3*I) @ grad(h)/(1 + objective(h)^2)",
+    ],
+)
+def test_lipschitz_constants_hold_between_states(rule):
+    assert keeps_lipschitz_constants(load_rule(rule), np.random.default_rng(0))
