@@ -99,6 +99,7 @@ class Analysis:
 
     @cached_property
     def injectivity(self) -> Injectivity:
+        _ = self._derived  # first, so that the elimination has its full time
         try:
             # Traced code is often too large for any of the attempts, and should not wait for all.
             with time_limit(share=0.6 if self.rule.origin else 4):
