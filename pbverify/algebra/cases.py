@@ -1,4 +1,7 @@
-"""Splitting on the signs that abs, min, max, sign and comparisons switch on."""
+"""Splitting into cases at abs, min, max, sign and comparisons.
+
+Each of them chooses a branch by the sign of one value, its *switch*. A *tie* is where that is zero.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -21,7 +24,7 @@ class Case:
     algebra: Algebra
     everywhere: Signs
     here: tuple[Fact, ...] = ()
-    # Switches whose ties are left out, if they are thin as the symbols in `moving` vary.
+    # Switches whose ties are left out, if those hold on no open set of the `moving` symbols.
     avoided: tuple[Ratio, ...] = ()
     moving: frozenset[int] = frozenset()
     non_zero: tuple[Ratio, ...] = ()  # a case that makes one of these zero is left out too

@@ -74,7 +74,7 @@ def _small_gain(system: System) -> Uniqueness:
     """For constant weights, two solutions differ by a solution of the linear system.
 
     Its Hessians are then means along segments, still symmetric and within L, and it is
-    non-singular if no loop can return a signal at full size.
+    non-singular if each loop's matrix is within a distance below 1 of the identity.
     """
     algebra, reduction = system.algebra, reduce(system)
     linear = [loop for loop in reduction.loops if _is_constant(algebra, loop)]
@@ -95,7 +95,7 @@ def _is_constant(algebra: Algebra, loop: Loop) -> bool:
 
 
 def _is_regular(algebra: Algebra, loop: Loop) -> bool:
-    """Whether its determinant is det p(P) for a p with no positive root. P's eigenvalues are."""
+    """Whether its determinant is det p(P), with P positive definite and p(x) != 0 for x > 0."""
     if (found := as_polynomial(algebra, loop)) is None:
         return False
     eigenvalue = algebra.symbol(name("an eigenvalue"), POSITIVE)

@@ -147,7 +147,7 @@ class Display:
         content, factors = factorise(value)
         for factor, exponent in factors:
             if len(factor.terms) > 1:
-                # Whole coefficients, if that spends the number in front: k + 3, not 3*(1 + k/3).
+                # Whole coefficients, if that shrinks the number in front: k + 3, not 3*(1 + k/3).
                 whole = lcm(*(coefficient.denominator for coefficient, _ in factor.terms))
                 spent = content / Fraction(whole) ** exponent
                 scale = whole if _height(spent) < _height(content) else 1
@@ -284,7 +284,7 @@ class Display:
         return negative, reduce(Expr.__matmul__, others, head)
 
     def vector(self, value: Ratio) -> Expr:
-        """For what does not spread a scalar. A vector's shortest spelling can be one."""
+        """A spelling that is a vector, as diag and @ need, even if the shortest is a scalar."""
         if self(value).kind is Kind.VECTOR:
             return self(value)
         vector = next(v for v, kind in self.rule.state.items() if kind is Kind.VECTOR)

@@ -24,9 +24,11 @@ class Singular(Undefined):
 
 @dataclass(frozen=True)
 class Loop:
+    """Auxiliary unknowns that each depend on all the others."""
+
     names: tuple[str, ...]
     operators: tuple[Ratio, ...]
-    gains: tuple[tuple[Ratio, ...], ...]  # K: gains[i][j] carries aux j's output to aux i
+    gains: tuple[tuple[Ratio, ...], ...]  # K, in u_i = operators[i] @ sum_j K[i][j]*u_j
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Reduction:
     """|det| is the product of the pivots, of the factors' determinants and of the loops'."""
 
     pivots: list[Pivot] = field(default_factory=list)
-    factors: list[Ratio] = field(default_factory=list)  # operators
+    factors: list[Ratio] = field(default_factory=list)  # operators whose determinants came out
     loops: list[Loop] = field(default_factory=list)
     remaining: list[Auxiliary] = field(default_factory=list)  # once the state is gone
 
@@ -154,7 +156,7 @@ class _Eliminator:
         self.result.pivots.append(Pivot(equation.name, name, value, equation.scalar))
 
     def make_aux_of_scalar(self) -> None:
-        """A scalar equation r = 0 with no pivot is the aux x = sum((x - r)/d), for a scalar x."""
+        """Write a scalar equation r = 0 that has no pivot as the auxiliary x = sum((x - r)/d)."""
         equation = next(equation for equation in self.equations if equation.scalar)
         self.equations.remove(equation)
         unknown = min(self.pending & self.system.scalars)

@@ -21,7 +21,7 @@ _Spelling = Callable[[list[Ratio], Case], _Cases]
 def vanishes(value: Ratio, case: Case) -> bool:
     if not value:
         return True
-    # Cases are dear, and loops often cancel with each branch taken for an unknown of its own.
+    # Splitting into cases is slow, and loops often cancel whichever way each branch goes.
     loops = case.algebra.having(value.variables, "loop")
     if loops and not case.algebra.is_vector(value) and (parts := value.affine_in(loops)):
         sums = _cycle_sums(parts[0], case.in_any_coordinate, _as_written)

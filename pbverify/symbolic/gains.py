@@ -68,13 +68,15 @@ class Unbounded(Stalled):
 
 
 class Unpaired(Stalled):
+    """A declared matrix P occurs other than in P @ H, so L_P does not bound it."""
+
     def __init__(self, operator: Ratio) -> None:
         super().__init__("the step's Lipschitz constant needs a bound on a declared matrix")
         self.operator = operator
 
 
 def chain_norm(algebra: Algebra, chain: Chain, caps: dict[Ratio, Ratio]) -> Ratio:
-    """A bound on the norm of the chain's feedback. `caps` are bounds taken as given."""
+    """A bound on the norm of I minus the chain's matrix. `caps` are bounds taken as given."""
     norms = _operator_norms(algebra, chain, caps)
 
     def bound(value: Ratio) -> Ratio:
@@ -86,7 +88,7 @@ def chain_norm(algebra: Algebra, chain: Chain, caps: dict[Ratio, Ratio]) -> Rati
 
     @cache
     def gain(weight: Ratio, aux: int | None) -> Ratio:
-        """A bound on the norm of diag(weight) times the aux's output."""
+        """A bound on the norm of diag(weight) times an auxiliary unknown."""
         if aux is None or not weight:
             return bound(weight)
         inputs = [(chain.entries[aux], None), *((w, j) for j, w in enumerate(chain.links[aux]))]

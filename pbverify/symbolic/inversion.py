@@ -48,7 +48,7 @@ def invert(translation: Translation) -> Position:
     rule, algebra = translation.rule, translation.algebra
     after = [translation(next_value(v, kind)) for v, kind in rule.state.items()]
     steps = [translation(rule.updates[v]) for v in rule.state]
-    for image, step in zip(after, steps, strict=True):  # only images need undoing
+    for image, step in zip(after, steps, strict=True):  # the state after the step has its sign
         algebra.learn(image, algebra.signs(step))
     equations = tuple(image - step for image, step in zip(after, steps, strict=True))
     start = Position(equations, frozenset(translation.state.values()))
@@ -62,7 +62,7 @@ def invert(translation: Translation) -> Position:
 
 
 def _unsquared(algebra: Algebra, start: Position) -> Position:
-    """A variable can hide in the square of a root. Elsewhere such squares are better kept."""
+    """With sqrt(x)^2 as x, if that lets an unknown be solved for. Otherwise the root is better."""
 
     def hides(equation: Ratio) -> bool:
         roots = algebra.having(algebra.reaching(equation, start.unknowns), "root")

@@ -15,7 +15,10 @@ _MAX_REORDERED = 5
 
 @dataclass(frozen=True)
 class Chain:
-    """I - sum_j exits[j] Y_j, where Y_i = operators[i] (entries[i] + sum_{j<i} links[i][j] Y_j)."""
+    """A d x d matrix, nested as the chain rule nests the Hessians of successive gradients.
+
+    It is I - sum_j exits[j] Y_j, with Y_i = operators[i] (entries[i] + sum_{j<i} links[i][j] Y_j).
+    """
 
     operators: tuple[Ratio, ...]
     entries: tuple[Ratio, ...]

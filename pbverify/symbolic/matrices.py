@@ -45,8 +45,8 @@ def _less(entry: Expr, left: Expr, pivot: Expr, above: Expr) -> Expr:
 def chain_matrix(display: Display, chain: Chain, scale: Ratio, identity: bool = True) -> Expr:
     """diag(`scale`) times the chain's matrix, with or without its I."""
     algebra, one = display.algebra, Ratio.of(1)
-    # Each aux's output, as a sum. A sum's output waits for the left half of its outer product,
-    # and so keeps the right half beside each term.
+    # Each Y_i of the chain, as a sum of products. Where Y_i is a sum over coordinates, it ends up
+    # in outer(a, b), and only b is known yet: that is kept beside each product.
     outputs: list[list[tuple[Ratio, _Product]]] = []
 
     def scaled(weight: Ratio, aux: int | None) -> list[_Product]:

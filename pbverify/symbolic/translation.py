@@ -229,6 +229,6 @@ def _normed(rule: Rule) -> set[Expr]:
 
 
 def _is_long(algebra: Algebra, value: Ratio) -> bool:
-    """As m/sqrt(s) + lam*h is. A value with a branch stays open, for the sake of its cases."""
+    """Whether it is worth keeping whole, like m/sqrt(s) + lam*h. That would hide a branch."""
     has_branch = algebra.having(algebra.within(value), *JUMPS, *KINKS)
     return len(value.terms) > 1 and algebra.is_vector(value.denominator) and not has_branch
