@@ -179,9 +179,9 @@ class Lipschitz:
         if not self._is_scaling(expr):
             for inner in bottlenecks(expr, self.unknowns)[1:]:
                 with suppress(Stalled):
-                    if vector := _normed(node("sqrt", inner)):  # a function of a length
+                    if measured := _normed(node("sqrt", inner)):  # a function of a length
                         r = _stand_in(self.translation, Kind.SCALAR)
-                        return [(self._slope(substitute(expr, {inner: r * r}), r), vector)]
+                        return [(self._slope(substitute(expr, {inner: r * r}), r), measured)]
                     return [(self._slope(expr, inner), inner)]
         if expr.op in ("min", "max") or (expr.op == "where" and not self.moves(args[0])):
             sides = (as_vector(x) if expr.kind is Kind.VECTOR else x for x in args[-2:])

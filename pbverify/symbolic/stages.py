@@ -25,6 +25,8 @@ from pbverify.rules.expr import (
 )
 from pbverify.rules.rule import Rule
 
+Line = tuple[Expr, Expr] | None  # a slope and an offset
+
 
 @dataclass(frozen=True)
 class Stage:
@@ -35,7 +37,7 @@ class Stage:
     unknowns: tuple[Expr, ...]
 
     @property
-    def shear(self) -> tuple[Expr, Expr] | None:
+    def shear(self) -> Line:
         """A slope and an offset, if the stage is slope*x + offset in its one unknown x."""
         return line(self.updates[0], self.unknowns[0]) if len(self.unknowns) == 1 else None
 
@@ -112,9 +114,8 @@ def bottlenecks(root: Expr, unknown: Collection[Expr]) -> list[Expr]:
     return found
 
 
-def line(expr: Expr, x: Expr) -> tuple[Expr, Expr] | None:
+def line(expr: Expr, x: Expr) -> Line:
     """A slope and an offset that are free of `x`, if `expr` is evidently slope*x + offset."""
-    Line = tuple[Expr, Expr] | None
 
     def combine(part: Expr, args: list[Line]) -> Line:
         check_time()
@@ -133,7 +134,8 @@ def line(expr: Expr, x: Expr) -> tuple[Expr, Expr] | None:
                 return _plain("*", offsets[0], slopes[1]), _plain("*", *offsets)
         return None
 
-    found = fold(expr, combine, {x: (ONE, ZERO)})
+    known: dict[Expr, Line] = {x: (ONE, ZERO)}
+    found = fold(expr, combine, known)
     return found if found and found[0] is not ZERO else None
 
 
