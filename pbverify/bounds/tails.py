@@ -110,7 +110,7 @@ def _sub_psi(psi: Callable[..., float], limit: float) -> Tail:
         least = gap(scales[best]) * (1 + _USER_ROUNDING)
         return round_up(_above(risk) + least) if math.isfinite(least) else math.inf
 
-    statement = f"The centred loss's log moment generating function is below psi on [0, {limit:g})."
+    statement = f"The log moment generating function of L - loss is below psi on [0, {limit:g})."
     return Tail(statement, _log_m, invert)
 
 

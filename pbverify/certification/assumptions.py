@@ -10,7 +10,9 @@ from pbverify.certification.setup import Setup
 from pbverify.certification.task import Task
 from pbverify.data.preparation import Preparation
 
-UNUSED_VALUES = 'The values in params are not used: centre="params" starts from them.'
+UNUSED_VALUES = (
+    'The values of the weights to be trained are not used: centre="params" starts from them.'
+)
 
 
 def statistical(setup: Setup, plan: Plan) -> Iterator[Assumption]:
@@ -106,14 +108,14 @@ def _labels(setup: Setup, count: int) -> Assumption:
         evidence = "You declared them, and every row has one of them."
         return Assumption(f"The {count} labels were known beforehand.", "assumed", evidence)
     evidence = "They were read off the rows; declare them with classes."
-    if rare := len(setup.rare.rows):
-        evidence += (
-            f" Some labels may be unseen, since {rare} of these have fewer than {COMMON} rows. "
-            "Those are paid for: a row of each leaves m, and the choice of rows is charged."
-        )
-    return Assumption(
-        f"Any such sample has the same {count - rare} common labels.", "assumed", evidence
+    if not (rare := len(setup.rare.rows)):
+        return Assumption(f"Any such sample has the same {count} labels.", "assumed", evidence)
+    evidence += (
+        f" Some labels may be unseen, since {rare} of these have fewer than {COMMON} rows. Those "
+        "are paid for: a row of each leaves m, and the choice of rows is charged."
     )
+    statement = f"Any such sample has the same {count - rare} common labels."
+    return Assumption(statement, "assumed", evidence)
 
 
 def _centre(setup: Setup) -> Iterator[Assumption]:

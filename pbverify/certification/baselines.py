@@ -27,22 +27,25 @@ _SAMPLING_SHARE = 0.1  # of delta, for estimating the risk of random weights
 _SAMPLES, _FEWEST_SAMPLES, _SAMPLED_WEIGHTS = 50_000, 1000, 4e7
 
 
-def baselines(task: Task) -> dict[str, float]:
-    """None for an unbounded loss, or for a model that JAX cannot train."""
+def baselines(task: Task, choices: int) -> dict[str, float]:
+    """None for an unbounded loss, or for a model that JAX cannot train.
+
+    `choices` counts the models that this one was picked from.
+    """
     if task.tail.statement or not fitting.can_train(task.problem) or task.m < 3:
         return {}
     task.progress("Baselines", 0, None)
-    found = {"hold_out": hold_out(task), "gaussian": gaussian(task)}
+    found = {"hold_out": hold_out(task, choices), "gaussian": gaussian(task, choices)}
     return {name: bound for name, bound in found.items() if math.isfinite(bound)}
 
 
-def held_out_bound(losses: np.ndarray, delta: float) -> float:
+def held_out_bound(losses: np.ndarray, delta: float, choices: int) -> float:
     """Hoeffding's bound in its kl form, on the mean of independent losses clipped to [0, 1]."""
     risk = math.fsum(np.clip(np.nan_to_num(losses, nan=1), 0, 1)) / len(losses)
-    return kl_inverse(risk, rate(-math.log(delta) * (1 + 1e-15), len(losses)))
+    return kl_inverse(risk, rate((math.log(choices) - math.log(delta)) * (1 + 1e-15), len(losses)))
 
 
-def hold_out(task: Task) -> float:
+def hold_out(task: Task, choices: int) -> float:
     """For weights that are trained as well as we can on all but some of the certified rows."""
     source = generator(task.seed, Stream.BASELINES, 0)
     held = source.permutation(task.certified)[: min(int(_HELD_SHARE * task.m), _MOST_HELD)]
@@ -52,13 +55,14 @@ def hold_out(task: Task) -> float:
     weights = fitting.fit(used, first, fitting.best_rate(used, first, seed), seed)
     losses = np.asarray(task.problem.model.losses(weights, task.problem.subset(held).rows))
     errors = int(np.count_nonzero(losses))
-    if errors == len(held) or not np.isin(losses, (0, 1)).all():
-        return held_out_bound(losses, task.settings.delta)
+    if errors == len(held) or choices > 10**9 or not np.isin(losses, (0, 1)).all():
+        return held_out_bound(losses, task.settings.delta, choices)
     # Clopper and Pearson's limit for a count of errors, which is the tightest there is.
-    return min(1.0, float(betainccinv(errors + 1, len(held) - errors, task.settings.delta)) + 1e-9)
+    chance = task.settings.delta / choices
+    return min(1.0, float(betainccinv(errors + 1, len(held) - errors, chance)) + 1e-9)
 
 
-def gaussian(task: Task) -> float:
+def gaussian(task: Task, choices: int) -> float:
     """The kl bound of Langford and Seeger, on the mean risk of weights drawn from a posterior.
 
     The posterior's means and widths are trained for it. The prior's width is charged for its grid.
@@ -76,9 +80,11 @@ def gaussian(task: Task) -> float:
         posteriors.append((unit * np.asarray(shift), unit * np.exp(log_widths)))
     count = int(np.clip(_SAMPLED_WEIGHTS / task.dimension, _FEWEST_SAMPLES, _SAMPLES))
     # The choice is made on other samples than the ones that the bound then rests on.
-    rough = [_gaussian_bound(task, centre, *one, count // 10, source) for one in posteriors]
+    rough = [
+        _gaussian_bound(task, centre, *one, count // 10, choices, source) for one in posteriors
+    ]
     best = posteriors[int(np.argmin(rough))]
-    return _gaussian_bound(task, centre, *best, count, source)
+    return _gaussian_bound(task, centre, *best, count, choices, source)
 
 
 def _penalised(model: FlatModel, point: Any, batch: Any, key: Array, extra: Any) -> Array:
@@ -92,7 +98,13 @@ def _penalised(model: FlatModel, point: Any, batch: Any, key: Array, extra: Any)
 
 
 def _gaussian_bound(
-    task: Task, centre: np.ndarray, shift: np.ndarray, widths: np.ndarray, count: int, source: Any
+    task: Task,
+    centre: np.ndarray,
+    shift: np.ndarray,
+    widths: np.ndarray,
+    count: int,
+    choices: int,
+    source: Any,
 ) -> float:
     squares, logs = math.fsum(shift**2 + widths**2), math.fsum(np.log(widths))
     if not math.isfinite(squares + logs):
@@ -100,9 +112,11 @@ def _gaussian_bound(
     size, delta = task.dimension, task.settings.delta
     divergence = min(squares / s**2 / 2 + size * (math.log(s) - 0.5) - logs for s in SIGMA_GRID)
     risk = held_out_bound(
-        _sampled(task, centre + shift, widths, count, source), _SAMPLING_SHARE * delta
+        _sampled(task, centre + shift, widths, count, source), _SAMPLING_SHARE * delta, choices
     )
-    confidence = task.tail.confidence(task.m, (1 - _SAMPLING_SHARE) * delta, len(SIGMA_GRID))
+    confidence = task.tail.confidence(
+        task.m, (1 - _SAMPLING_SHARE) * delta, len(SIGMA_GRID) * choices
+    )
     return task.tail.bound(risk, [divergence, confidence], task.m)
 
 

@@ -192,7 +192,8 @@ def _families(entries: Sequence[_Entry]) -> int:
             grids, space = plan.widths.grids, plan.space
             prior = plan.tuned(Tuning(widths=(0,) * len(grids))).pairs[0][1][0]
             folded = space.weights in space.positive
-            families[entry.setup.name].add(digest(grids, prior.widths[space.weights], folded))
+            view = type(space.model).__name__  # the loss differs with the precision it is run in
+            families[entry.setup.name].add(digest(grids, prior.widths[space.weights], folded, view))
     return max(map(len, families.values()), default=1)
 
 

@@ -122,6 +122,7 @@ def _arrays(setup: Setup, best: Score) -> dict[str, np.ndarray]:
 
 def _comparisons(setup: Setup, best: Score, account: Account) -> dict[str, float]:
     task, found = setup.task, dict(account.comparisons)
+    choices = math.prod(setup.other_choices.values())  # which were made on the certified rows
     if task.problem.test_rows is not None:
         weights = best.ending.final[setup.dynamics.space.weights]
         losses = task.problem.model.losses(weights, task.problem.test_rows)
@@ -129,11 +130,10 @@ def _comparisons(setup: Setup, best: Score, account: Account) -> dict[str, float
     if task.tail.statement is None:
         found |= relaxations(best.risk, rate(math.fsum(best.terms.values()), task.m))
         if task.settings.split is not None and task.centre is not None:
-            delta = task.settings.delta / len(setup.request.models)
             losses = certified_losses(setup.dynamics, task.centre)
-            found["hold_out_bound"] = held_out_bound(losses, delta)
+            found["hold_out_bound"] = held_out_bound(losses, task.settings.delta, choices)
     if task.settings.baselines:
-        found |= baselines(task)
+        found |= baselines(task, choices)
     return {name: value for name, value in found.items() if math.isfinite(value)}
 
 
@@ -146,14 +146,10 @@ def _class_bounds(task: Task, plan: Plan, best: Score) -> dict[str, float]:
     present, bounds = np.unique(y), {}
     for label in present:
         losses, name = best.losses[y == label], label if classes is None else classes[label]
-        bound = math.inf
-        if len(losses) > bool(task.tail.statement):  # a declared tail needs two rows
-            choices = plan.total * len(present)
-            confidence = task.tail.confidence(len(losses), task.settings.delta, choices)
-            nats = best.terms["prior"], best.terms["volume"], confidence
-            bound = task.tail.bound(mean_loss(task, losses), nats, len(losses))
-        if math.isfinite(bound):
-            bounds[str(name.item())] = bound
+        choices = plan.total * len(present)
+        confidence = task.tail.confidence(len(losses), task.settings.delta, choices)
+        nats = best.terms["prior"], best.terms["volume"], confidence
+        bounds[str(name.item())] = task.tail.bound(mean_loss(task, losses), nats, len(losses))
     return bounds
 
 

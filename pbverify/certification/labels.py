@@ -1,6 +1,6 @@
 """A classifier's labels. A list that is read off the certified rows has been fitted to them.
 
-That is harmless only if every sample would give the same list, which is assumed where each label
+That is harmless only if every sample would give the same list, which is assumed if each label
 is common. A rare label is paid for instead: the first row that has it leaves m, as if it had been
 set aside, and the choice of those rows is charged like any other.
 """
@@ -14,7 +14,7 @@ import numpy as np
 
 from pbverify.certification.certificate import Refusal
 from pbverify.errors import InputError
-from pbverify.models.problem import Problem
+from pbverify.models.problem import MAX_CLASSES, Problem
 
 COMMON = 5  # rows; a label that has so many is rarely missing from a sample of the same size
 _USUAL_PAIRS = ([0, 1], [-1, 1])  # which are known without looking
@@ -42,6 +42,15 @@ def declared_labels(given: Sequence[Any] | None, y: np.ndarray) -> np.ndarray | 
         )
     whole = y.dtype.kind in "iu" and np.all(labels == labels.round())
     return labels.astype(int) if whole else labels
+
+
+def check_has_classes(problem: Problem) -> None:
+    y = problem.rows[1]
+    is_label = y.size == len(y) and np.all(y == np.round(y)) and len(np.unique(y)) <= MAX_CLASSES
+    if problem.classes is None and (problem.builtin or not is_label):
+        raise InputError(
+            "by_class needs one label for each row. Give whole numbers, not one-hot rows."
+        )
 
 
 def rare_labels(problem: Problem, certified: np.ndarray) -> Rare:

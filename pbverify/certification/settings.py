@@ -81,6 +81,10 @@ class Settings:
             true_or_false("intercept", self.intercept)
         for name in ("assume_injective", "surrogates", "baselines", "by_class"):
             true_or_false(name, getattr(self, name))
+        if self.by_class and self.tail is not None:
+            raise InputError(
+                "by_class needs a loss in [0, 1]: a tail need not hold within a class."
+            )
         one_of("shuffle", self.shuffle, SHUFFLES)
         if isinstance(self.centre, str):
             one_of("centre", self.centre, ("params",))

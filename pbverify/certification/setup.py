@@ -10,7 +10,7 @@ from pbverify.bounds.tails import make_tail
 from pbverify.certification.centre import given_centre, set_aside
 from pbverify.certification.dynamics import make_dynamics, view_of_model
 from pbverify.certification.dynamics.base import Dynamics
-from pbverify.certification.labels import Rare, declared_labels
+from pbverify.certification.labels import Rare, check_has_classes, declared_labels
 from pbverify.certification.plan import Plan, make_plan
 from pbverify.certification.request import Request
 from pbverify.certification.store.journal import Journal
@@ -80,6 +80,8 @@ def set_up(
         problem = make_problem(
             model, rows, test_rows, request.intercept, data.labelled, classes, view
         )
+        if settings.by_class:
+            check_has_classes(problem)
         centre = given_centre(settings.centre, problem)
         task = Task(
             problem, settings, tail, seed, certified, centre, progress, journal.within(name)

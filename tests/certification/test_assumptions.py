@@ -114,3 +114,16 @@ def test_each_class_gets_a_bound_from_its_own_rows():
         expected = pb.kl_inverse(own.mean(), nats / len(own))
         assert cert.class_bounds[str(label)] == pytest.approx(expected)
     assert "class_bounds" not in certify().to_dict()
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"tail": {"sub_gaussian": 0.5}},
+        {"data": (X, X[:, 0])},
+        {"model": reading(0), "data": (X, X[:, 0])},
+    ],
+)
+def test_bounds_by_class_need_labels_and_a_bounded_loss(settings):
+    with pytest.raises(pb.InputError, match="by_class needs"):
+        certify(by_class=True, **settings)

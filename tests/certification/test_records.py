@@ -9,7 +9,7 @@ import optax
 import pytest
 
 import pbverify as pb
-from pbverify.certification.store.record import digest_of_page
+from pbverify.certification.store.record import digest_of, digest_of_page
 from tests.certification.problems import X, Y, certify
 
 VERSION_1 = Path(__file__).parents[1] / "cases" / "version_1"
@@ -271,3 +271,13 @@ def test_where_a_replay_ends_elsewhere_the_stored_state_is_checked(folder):
     assert "The stored state does give the recorded risk" in pb.recheck(folder).reason
     edit(folder, "certificate.terms.prior", lambda nats: nats - 1)
     assert "The checker finds that the prior term" in pb.recheck(folder).reason
+
+
+def test_weights_within_rounding_of_a_huge_one_must_still_give_the_risk(tmp_path):
+    data = np.column_stack([X[:, :2], np.zeros(400)]), Y
+    certify(data=data, sigma={"h": np.array([1, 1, 1e12])}, start="staged", out=tmp_path)
+    weights = dict(np.load(tmp_path / "weights.npz"))
+    weights["final"] *= [-1, -1, 1]
+    np.savez(tmp_path / "weights.npz", **weights)
+    edit(tmp_path, "digests", lambda digests: digests | {"weights.npz": digest_of(weights)})
+    assert "The checker finds that the training risk" in pb.recheck(tmp_path).reason

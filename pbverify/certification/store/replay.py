@@ -7,6 +7,8 @@ from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from pbverify.certification.certificate import Certificate
 from pbverify.certification.chooser import Chooser
 from pbverify.certification.pipeline import issue_certificate
@@ -47,6 +49,10 @@ from pbverify.rules.python_objects import is_reference
 from pbverify.rules.rule import Rule
 from pbverify.text import labelled, rounded_up
 
+_STATE_AGREES = (
+    "The stored state does give the recorded risk, prior term and bound, but only a replay can "
+    "show that training led to it, with this volume term."
+)
 _SUPPLIED = ("data", "model", "rule")
 
 
@@ -106,9 +112,16 @@ def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
     if again.bound is None and record["certificate"]["bound"] is not None:
         return Recheck(False, f"The recorded bound does not stand: it is refused. {again.reason}")
     with trusting(folder):
-        if changes := differences(record, state, again, _is_same_release(record), lacks_test):
-            finding = on_stored_state(request, chooser, record, state)
-            return Recheck(False, "\n".join([*changes, *finding, *_other_versions(record)]))
+        changes = differences(record, state, again, _is_same_release(record), lacks_test)
+        exact = all(np.array_equal(state[key], again._arrays.get(key, ())) for key in state)
+        if state and (changes or not exact):  # however near, other weights may have another risk
+            opinion = on_stored_state(request, chooser, record, again._arrays | state)
+            if opinion.status != "agrees":
+                changes.append(f"The stored state does not give these numbers. {opinion.reason}")
+            elif changes:
+                changes.append(_STATE_AGREES)
+        if changes:
+            return Recheck(False, "\n".join([*changes, *_other_versions(record)]))
         forged = next(_forged_report(folder, record), None)
     if fault := forged or version_1.fault(chooser, again, request, run_again):
         return Recheck(False, fault)
@@ -234,7 +247,8 @@ def _success(record: Record, again: Certificate, lacks_test: bool) -> str:
         # The record could claim another release only to hide its own words, so give ours.
         assumed = [one.statement for one in again.assumptions if one.grade == "assumed"]
         findings += [
-            "Another release wrote the record, so its wording and its report were not compared.",
+            "Another release wrote the record, so its wording, its report and any baselines were "
+            "not compared.",
             f"This release assumes: {' '.join(assumed)}",
             *(f"It warns: {warning}" for warning in again.warnings),
         ]

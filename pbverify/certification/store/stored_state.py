@@ -1,4 +1,4 @@
-"""What a record's own first and last state say, where a replay did not arrive at them.
+"""What a record's own first and last state say, where a replay did not arrive at exactly them.
 
 Training that amplifies rounding ends elsewhere on other hardware. All but the volume term can be
 worked out again from the state alone.
@@ -19,10 +19,10 @@ from pbverify.certification.store.freezing import Arrays
 from pbverify.certification.store.journal import NO_JOURNAL
 from pbverify.certification.store.record import Record
 from pbverify.certification.task import no_progress
+from pbverify.check import Opinion
 
 
-def on_stored_state(request: Request, chooser: Chooser, record: Record, state: Arrays) -> list[str]:
-    """The checker's finding, or none for a record that lacks the state or does not fit it."""
+def on_stored_state(request: Request, chooser: Chooser, record: Record, state: Arrays) -> Opinion:
     stated, seed = record["certificate"], record["run"]["seed"]
     with own_jax_settings(), suppress(Refusal, LookupError, ValueError):
         ledger = record["found"]["ledger"] if record.get("found") else {}
@@ -38,11 +38,5 @@ def on_stored_state(request: Request, chooser: Chooser, record: Record, state: A
         pair = {pair[0].given == stated["settings"]["sigma"]: pair for pair in plan.pairs}[True]
         best = score(dynamics, Draw(seed, 0, *pair), ending, plan.total)
         others = list(setup.other_choices.values())
-        opinion = second_opinion.on_bound(setup.task, plan, best, others, stated)
-        if opinion.status != "agrees":
-            return [f"Nor does the stored state give the recorded numbers. {opinion.reason}"]
-        return [
-            "The stored state does give the recorded risk, prior term and bound, but only a replay "
-            "can show that training led to it, with this volume term."
-        ]
-    return []
+        return second_opinion.on_bound(setup.task, plan, best, others, stated)
+    return Opinion("unchecked", "The stored state could not be scored.")
