@@ -26,7 +26,7 @@ from pbverify.staged.widths import HIDDEN, VECTOR, groups
 # The two terms together, over the squared distance moved in widths. It was 1.0 to 1.6 in runs on
 # digits and Fashion-MNIST.
 _NATS_PER_SQUARE = 1.2
-_CHEAP_TRIALS, _COSTLY_TRIALS = (16, 14), (14, 7)  # plain, and with rehearsals
+_CHEAP_TRIALS, _COSTLY_TRIALS = (16, 14), (14, 5)  # plain, and with rehearsals
 _MOST_DOUBLINGS, _MOST_DOUBLINGS_IF_COSTLY = 5, 2  # of the number of steps
 _PRICE_OF_DOUBLING = 0.005  # the gain in the bound that is worth twice the time
 _SCAN = 12  # step sizes tried in each direction, each four times the last
@@ -64,7 +64,7 @@ class Search:
     progress: Callable[[int, int | None], None]
     checkpoints: Checkpoints
     _scores: dict[object, float] = field(default_factory=dict)
-    _surveys: dict[object, Survey] = field(default_factory=dict)
+    _surveys: dict[tuple[Any, ...], Survey] = field(default_factory=dict)
 
     def best(self) -> tuple[Point, float]:
         """With its estimate of the bound, which is infinite if there was nothing to search."""
@@ -106,6 +106,10 @@ class Search:
     def _survey(self, hyper: Mapping[str, float], steps: int, point: Point) -> Survey:
         if not self.stages.survey or steps < 2:
             return no_survey(steps, len(self.model.sizes))
+        for (_, others, length), found in self._surveys.items():
+            changed = {name for name, _ in set(others) ^ set(hyper.items())}
+            if length == steps and changed <= {self.step_size} and np.all(found.left == 1):
+                return found  # without weight decay, the step size changes nothing in it
         self.progress(len(self._scores), None)
         loop, start = self.loop(hyper, steps), self.start(point.widths)
         kick = start.widths * start.normal(0)
