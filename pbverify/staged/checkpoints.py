@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from hashlib import sha256
 from typing import Any
 
 import jax
@@ -16,6 +17,11 @@ Arrays = list[np.ndarray]
 class Checkpoints:
     save: Callable[[object, Arrays], None]  # under a name that is unique within the run
     restore: Callable[[object], Arrays | None]
+
+    def name(self, kind: str, j: int, *inputs: np.ndarray) -> object:
+        """It depends on the inputs, so that no run can take over a result of another."""
+        used = () if self is NO_CHECKPOINTS else inputs
+        return kind, j, *(sha256(np.ascontiguousarray(array).data).hexdigest() for array in used)
 
     def moment(
         self, name: object, loop: Loop, before: Moment, kick: np.ndarray, first: int, last: int

@@ -37,10 +37,9 @@ class OwnLoop:
         return self._weights(result[0]), result[1]
 
     def _params(self, weights: np.ndarray) -> Any:
+        """With copies of the arrays that are not weights, too."""
         params = self._model.assemble(self._model.typed(weights))
-        for name in self._model.model.frozen:
-            params[name] = params[name].copy()
-        return params
+        return jax.tree.map(lambda x: x.copy() if isinstance(x, np.ndarray) else x, params)
 
     def _weights(self, params: Any) -> np.ndarray:
         model = self._model
@@ -55,9 +54,14 @@ class OwnLoop:
                 raise InputError(
                     f"advance returned {name or 'params'} with shape {tensor.shape}, not {shape}."
                 )
-        for name in model.model.frozen:
-            if not np.array_equal(params[name], model.model.params[name]):
-                raise InputError(f"advance changed {name}, which is frozen and so gets no kicks.")
+        kept = jax.tree.leaves_with_path(model.assemble(tensors))
+        for (path, before), after in zip(kept, jax.tree.leaves(params), strict=False):
+            is_weight = any(before is tensor for tensor in tensors)
+            if isinstance(before, np.ndarray) and not (is_weight or np.array_equal(before, after)):
+                raise InputError(
+                    f"advance changed params{jax.tree_util.keystr(path)}, which is frozen or holds "
+                    "no floats, and so gets no kicks. Only weights may be learned."
+                )
         return np.concatenate([tensor.ravel() for tensor in tensors]).astype(model.precision)
 
     @contextmanager

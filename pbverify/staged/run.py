@@ -75,12 +75,13 @@ def staged_run(
     belief, misses, done = Belief(weights - start.centre, start.centre), [], steps
     for j in range(plan.stages):
         before = moments.pop(0)
-        if saved := checkpoints.restore(("guess", j)):
+        name = checkpoints.name("guess", j, before.weights, weights)
+        if saved := checkpoints.restore(name):
             belief, missed = Belief(*saved[:2]), saved[2].tolist()
         else:
             estimate, belief = guess(loop, plan, j, before, weights.copy(), belief)
             missed = plan.squares(start.normal(j) - estimate / start.scale(plan, j))
-            checkpoints.save(("guess", j), [*belief, np.array(missed)])
+            checkpoints.save(name, [*belief, np.array(missed)])
         misses.append(missed)
         done += steps - plan.times[j]
         progress(done, total)
@@ -105,7 +106,9 @@ def _stage(
     first, last = plan.times[j], plan.times[j + 1]
     if j == 0:
         replay.note_opening(before, kick, last)
-    after = checkpoints.moment(("stage", j), loop, before, kick, first, last)
+    after = checkpoints.moment(
+        checkpoints.name("stage", j, before.weights), loop, before, kick, first, last
+    )
     if not np.isfinite(after.weights).all():
         raise Failure(
             f"The run diverged: by step {last} it gave NaN or infinity, or its solver did not "

@@ -21,12 +21,12 @@ from pbverify.staged.run import Start, staged_run
 from pbverify.staged.stages import Stages
 from pbverify.staged.survey import Survey, no_survey, survey
 from pbverify.staged.training import Failure, Loop, Moment, train
-from pbverify.staged.widths import HIDDEN, VECTOR, groups
+from pbverify.staged.widths import HIDDEN, OUTPUT, VECTOR, groups
 
 # The two terms together, over the squared distance moved in widths. It was 1.0 to 1.6 in runs on
 # digits and Fashion-MNIST.
 _NATS_PER_SQUARE = 1.2
-_CHEAP_TRIALS, _COSTLY_TRIALS = (16, 14), (14, 5)  # plain, and with rehearsals
+_CHEAP_TRIALS, _COSTLY_TRIALS = (16, 14), (18, 5)  # plain, and with rehearsals
 _MOST_DOUBLINGS, _MOST_DOUBLINGS_IF_COSTLY = 5, 2  # of the number of steps
 _PRICE_OF_DOUBLING = 0.005  # the gain in the bound that is worth twice the time
 _SCAN = 12  # step sizes tried in each direction, each four times the last
@@ -231,9 +231,15 @@ class Search:
                 pace=point.pace + way * pace,
             )
 
+        def shift(point: Point, way: int) -> Point:
+            """Wider hidden layers under a narrower output layer, for outputs of the same size."""
+            return widen([OUTPUT], 0)(widen([HIDDEN], 0)(point, way), -way)
+
         if self.step_size:
             yield widen((), paced)
-        elif self.free_steps and size > 1:
+        if HIDDEN in self.grids:
+            yield shift
+        if self.free_steps and not self.step_size and size > 1:
             yield lambda point, way: point._replace(length=point.length + way)
         matrices = [group for group in self.grids if group != VECTOR] or list(self.grids)
         yield from (widen([group], 0) for group in matrices)

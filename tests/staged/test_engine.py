@@ -145,11 +145,21 @@ def test_a_run_resumes_from_any_checkpoints():
     store = Checkpoints(kept.__setitem__, kept.get)
     whole = ran(Entrywise(STEPS["momentum"]), plan, checkpoints=store)
     for lost in [("guess", 2), ("stage", 1)]:
-        del kept[lost]
+        del kept[next(name for name in kept if name[:2] == lost)]
         loop = Entrywise(STEPS["momentum"])
         again = ran(loop, plan, checkpoints=store)
         assert (again.volume, list(again.weights)) == (whole.volume, list(whole.weights))
         assert len(loop.calls) <= 7  # of 12; a restored stage makes one step, to show its layout
+
+
+def test_the_guesses_of_another_run_are_never_restored():
+    plan, kept = planned([6], count=3), {}
+    ran(Entrywise(STEPS["nothing"]), plan, checkpoints=Checkpoints(kept.__setitem__, kept.get))
+    guesses = {name: arrays for name, arrays in kept.items() if name[0] == "guess"}
+    resumed = ran(
+        Entrywise(STEPS["sign"]), plan, checkpoints=Checkpoints(guesses.__setitem__, guesses.get)
+    )
+    assert resumed.volume == ran(Entrywise(STEPS["sign"]), plan).volume
 
 
 @pytest.mark.parametrize(

@@ -155,6 +155,18 @@ def test_a_loss_that_reads_what_was_learned_outside_the_weights_is_refused(setti
     assert "learned outside" in cert.reason
 
 
+def test_a_table_of_counts_among_the_params_cannot_be_learned():
+    def advance(params, state, data, first, last, seed):
+        params["counts"][:] = data[1]
+        return params, state
+
+    params = {"weights": np.zeros(ROWS), "counts": np.zeros(ROWS, int)}
+    model = pb.Model(params, None, lambda params, x, y: x @ params["counts"] != y)
+    with pytest.raises(pb.InputError, match=r"changed params\['counts'\]"):
+        certify(advance, lambda params: None, model)
+    assert not params["counts"].any()
+
+
 def test_the_loop_gets_one_seed_that_is_not_the_kicks():
     seeds = set()
 
@@ -176,7 +188,7 @@ def test_a_loop_is_saved_resumed_and_rechecked(honest, tmp_path):
             raise KeyboardInterrupt
         return descend(weights, velocity, data, first, last, seed)
 
-    limit = 110
+    limit = 130
     with pytest.raises(KeyboardInterrupt):
         certify(advance, out=tmp_path)
     limit, steps = np.inf, []

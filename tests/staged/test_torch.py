@@ -98,6 +98,18 @@ def test_what_is_learned_outside_the_weights_is_refused(layer, message):
         certify(network(layer))
 
 
+def test_a_loss_that_reads_what_the_objective_remembers_is_refused():
+    seen = torch.zeros(())
+
+    def objective(outputs, y):
+        seen.add_(torch.is_grad_enabled())
+        return outputs.square().sum(1)
+
+    model = pb.Model.from_torch(network(), objective, lambda outputs, y: y * (seen == 0))
+    cert = pb.certify(adam, model, (X, Y), start="staged", steps=4, sigma=1.0)
+    assert cert.bound is None and "learned outside" in cert.reason
+
+
 def test_bad_input_is_named():
     net = network()
     kept = torch.optim.SGD(net.parameters(), lr=0.1)

@@ -45,6 +45,7 @@ _FLOW_STEPS = 128  # the places at which a flow can be kicked
 _USUAL_STEPS, _USUAL_IMPLICIT_STEPS = 256, 16
 _FEW_ROWS, _USUAL_STEPS_ON_MANY_ROWS = 5000, 1000
 _CHEAP_RUN = 2e8  # weights x rows of a batch x steps
+_TELLING_STEPS = 8  # more than one, since a warm-up starts from a step size of 0
 _DRAWS = 4  # a small model's bound varies so much that the best of a few is worth its charge
 
 
@@ -109,7 +110,9 @@ class Staged(Dynamics[Course]):
         elif not self.rule.flow:
             stop = None if plan.stops else search.steps_at(point)
             found = replace(found, hyper=search.hyper_at(point), stop=stop)
-        return self._with_instalments(plan, found, search, point)
+        found = self._with_instalments(plan, found, search, point)
+        self._refuse_learning_outside_weights()
+        return found
 
     def trial(self, plan: Plan, tuning: Tuning) -> Tuning:
         search, point = self._search(plan), Point(tuning.widths, *tuning.details["point"])
@@ -138,18 +141,16 @@ class Staged(Dynamics[Course]):
         for stop, instalments in zip(course.plan.stops, course.instalments, strict=True):
             start = self._start(draw.start, one_way("start", draw.seed, draw.index, float(stop)))
             loop = self._loop(course.plan.hyper, *self._length(stop, {}))
-            saved = self._checkpoints(loop, start, instalments.to_json(), start.seed)
+            saved = self._checkpoints(
+                loop, instalments.times[-1], start, instalments.to_json(), start.seed
+            )
             try:
                 end = staged_run(
                     loop, instalments, start, partial(task.progress, "Training"), saved
                 )
             except Failure as failure:
                 raise Refusal(str(failure)) from None
-            if not np.allclose(self._before_training, self._loss_of_fixed_weights(), 1e-4, 0, True):
-                raise Refusal(
-                    "The loss of fixed weights changed during training, so it reads something that "
-                    "is learned outside them. Put all that the model learns in params."
-                )
+            self._refuse_learning_outside_weights()
             ledger = {"sizes": list(instalments.sizes), "shares": instalments.shares.tolist()}
             ledger |= {"kicks": end.kicks, "misses": end.misses}
             yield Ending(stop, {name: end.drawn}, {name: end.weights}, end.volume, ledger=ledger)
@@ -166,6 +167,8 @@ class Staged(Dynamics[Course]):
         story = (("Stages", words.stages(plan, unit)),)
         is_all_ours = isinstance(self.optimiser, Rule) and self.task.problem.builtin
         assumptions = words.BY_CONSTRUCTION if is_all_ours else words.OF_USERS_CODE
+        if self.task.problem.model.model.frozen:
+            assumptions = (*assumptions, words.FROZEN)
         settings = {"stages": plan.stages, "shuffle": self.task.settings.shuffle}
         return Account("rehearsals", story, assumptions, (words.KICKED,), settings=settings)
 
@@ -238,7 +241,7 @@ class Staged(Dynamics[Course]):
         saved = NO_CHECKPOINTS
         if task.journal.folder:
             any_loop = loop({STEP_SIZE: 1e-3} if free_step else {}, steps)
-            saved = self._checkpoints(any_loop, start((0,) * len(grids)), "trials")
+            saved = self._checkpoints(any_loop, steps, start((0,) * len(grids)), "trials")
         work = task.dimension * min(task.batch_size, 512 if self.own_loop else task.rows) * steps
         return Search(
             model=task.problem.model,
@@ -262,22 +265,32 @@ class Staged(Dynamics[Course]):
     def _objective(self, weights: np.ndarray) -> float:
         return self.task.problem.model.objective_value(weights, self.task.some_rows)
 
-    def _checkpoints(self, loop: Loop, start: Start, *scope: object) -> Checkpoints:
-        """The user's code has no text to compare, so it is told by the step that it makes."""
+    def _checkpoints(self, loop: Loop, steps: int, start: Start, *scope: object) -> Checkpoints:
+        """The user's code has no text to compare, so it is told by the steps that it makes."""
         journal = self.task.journal
         if not journal.folder:
             return NO_CHECKPOINTS
-        sample = train(loop, Moment(start.centre), start.widths * start.normal(-1), 0, 1).weights
+        sample = train(
+            loop,
+            Moment(start.centre),
+            start.widths * start.normal(-1),
+            0,
+            min(steps, _TELLING_STEPS),
+        ).weights
         run = journal.key("staged", sample, *scope)
         return Checkpoints(
             lambda name, arrays: journal.save(journal.key(run, repr(name)), arrays),
             lambda name: journal.restore(journal.key(run, repr(name))),
         )
 
+    def _refuse_learning_outside_weights(self) -> None:
+        if not np.allclose(self._before_training, self._loss_of_fixed_weights(), 1e-4, 0, True):
+            raise Refusal(words.LEARNED_OUTSIDE)
+
     def _loss_of_fixed_weights(self) -> np.ndarray:
         """Traced afresh, so that it shows a change to anything that the loss closes over."""
-        if not self.own_loop:
-            return np.zeros(0)
+        if not (self.own_loop or getattr(self.optimiser, "framework", None) == "torch"):
+            return np.zeros(0)  # compiled training can write to nothing
         rows = tuple(part[:256] for part in self._rows)
         model = self.task.problem.model
         fresh = model if self.task.problem.builtin else native_model(model.model)

@@ -14,7 +14,9 @@ KICKED = Assumption(
     "Gaussian noise is added to the weights between stages and after the last step, and the "
     "optimiser starts at rest. The bound does not cover the same run without that noise.",
 )
-BY_CONSTRUCTION = (Assumption("No guess saw a later kick.", "proved", _HANDED),)
+BY_CONSTRUCTION: tuple[Assumption, ...] = (
+    Assumption("No guess saw a later kick.", "proved", _HANDED),
+)
 OF_USERS_CODE = (
     Assumption(
         "The training keeps no hidden state, so no guess saw a later kick.",
@@ -26,6 +28,15 @@ OF_USERS_CODE = (
         "assumed",
         "A table, a statistic or a tensor that is trained outside params would void the bound.",
     ),
+)
+FROZEN = Assumption(
+    "The frozen parameters and the buffers never saw these rows.",
+    "assumed",
+    "They keep the values that you gave, and are part of the model.",
+)
+LEARNED_OUTSIDE = (
+    "The loss of fixed weights changed during training, so it reads something that is learned "
+    "outside them. All that the model learns must be among the floats of params."
 )
 REMEDIES = {
     "volume": "Training forgets too much of its start, or is too erratic to rehearse: try a larger "
