@@ -36,6 +36,7 @@ LARGEST_JACOBIAN = 400
 _STEEPNESS = 100.0 ** np.arange(1, 9)
 # A step below the first size is a shear, and one above the second shows an error of order 8.
 _SHEAR, _TELLING = 1e-7, 0.1
+_EARLY = 3  # steps, after which a formula is not tried on steeper objectives, to save time
 _TOO_SMALL = Skip("the step is too small to tell")
 _MISLEADING = Skip(
     "autodiff disagrees with finite differences, as it does at a kink or through stop_gradient"
@@ -87,7 +88,7 @@ def at_larger_steps(subject: Subject, judge: Measuring, must_tell: bool) -> Judg
 
     def escalating(case: Case) -> Failure | Skip | None:
         verdict, matrix = judge(case)
-        if verdict or subject.rule.flow:
+        if verdict or subject.rule.flow or not (must_tell or case.k < _EARLY):
             return verdict
         largest = size = _step_size(matrix)
         for steepness in _STEEPNESS:

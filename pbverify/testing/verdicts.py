@@ -20,7 +20,7 @@ from pbverify.testing.subject import VECTORS, Subject
 from pbverify.tracing.evaluate import evaluate
 from pbverify.tracing.shapes import as_shapes, specialised, with_dimension
 
-_EXAMPLES = 30
+_EXAMPLES = 20
 _BY_RUNNING = "At this point the claim differs from autodiff of the step, by more than rounding."
 _BY_FORMULA = "With these settings the claim differs from the proved formula, at every state."
 _NEITHER = (

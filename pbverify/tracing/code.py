@@ -15,7 +15,7 @@ import jax.numpy as jnp
 
 from pbverify.errors import InputError
 from pbverify.rules.elaborate import FUNCTIONS
-from pbverify.rules.syntax import DECLARATIONS
+from pbverify.rules.syntax import KEYWORDS
 from pbverify.rules.tokens import plain_name
 from pbverify.tracing.host import in_any_framework, on_host
 from pbverify.tracing.shapes import Shapes, describe
@@ -26,8 +26,8 @@ State = dict[str, Any]  # of pytrees
 Step = Callable[[State, Hyper, Any, Any], State]  # given the step number and the objective
 
 STEP_SIZES = ("learning_rate", "lr", "step_size", "stepsize")
-_RESERVED = {*FUNCTIONS, *DECLARATIONS, "d", "I", "k", "inf", "pi", "assume", "default", "define"}
-_RESERVED |= {"and", "or", "not", "if"}
+PRIVATE_STATE = "DifferentiallyPrivateAggregateState"
+_RESERVED = {*FUNCTIONS, *KEYWORDS, "d", "I", "k", "inf", "pi", "and", "or", "not", "if"}
 # What a step function receives in the argument that ends its state, by that argument's name.
 _ORACLES: dict[str, Callable[[Objective, Objective, Any], Any]] = {
     **dict.fromkeys(("grad", "grad_fn"), lambda objective, gradient, _: gradient),
@@ -204,7 +204,7 @@ def _transformation(
     def step(state: State, hyper: Hyper, k: Any, objective: Objective) -> State:
         optimiser, weights = build(hyper), state["h"]
         value, grads = jax.value_and_grad(objective)(weights)
-        if has_part(state["v"], "DifferentiallyPrivateAggregateState"):
+        if has_part(state["v"], PRIVATE_STATE):
             grads = jax.tree.map(lambda leaf: leaf[None], grads)  # it takes a gradient for each row
         if _looks_ahead(optimiser):
             weights = _lookahead_params(weights, state["slow"])

@@ -6,13 +6,25 @@ from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
+import jax
 import numpy as np
 
 from pbverify.errors import InputError
-from pbverify.rules.expr import ONE, Expr, Kind, name, names_in, nodes, number, substitute
+from pbverify.rules.expr import (
+    ONE,
+    PI,
+    Expr,
+    Kind,
+    contains,
+    name,
+    names_in,
+    nodes,
+    number,
+    substitute,
+)
 from pbverify.rules.parse import parse_rule
 from pbverify.rules.rule import Origin, Rule
-from pbverify.tracing.code import Untranslatable
+from pbverify.tracing.code import PRIVATE_STATE, Untranslatable, has_part
 from pbverify.tracing.signs import (
     NONNEGATIVE,
     POSITIVE,
@@ -27,7 +39,9 @@ from pbverify.tracing.trace import Trace
 from pbverify.tracing.write import write_statements
 
 _FINITE_ONLY = "The code tests for NaN or infinity; the rule is its step where neither occurs."
+_ONE_ROW = "The code clips the gradient of each row; the rule is its step on a batch of one row."
 _MOST_NAMED = 4
+_DECIMAL_PI = {PI: number(Fraction(repr(np.pi)))}  # the notation knows pi only beside sin or cos
 
 
 def compose(
@@ -40,7 +54,9 @@ def compose(
     code, state, weights = trace.code, trace.layout.state, trace.layout.weights_name
     defaults = {**code.defaults, **trace.clocks.settings}
     updates = {variable: simplify(update, {}) for variable, update in updates.items()}
-    initial = {variable: simplify(start, {}) for variable, start in initial.items()}
+    initial = {v: substitute(simplify(start, {}), _DECIMAL_PI) for v, start in initial.items()}
+    if not any(contains(update, "sin", "cos") for update in updates.values()):
+        updates = {v: substitute(update, _DECIMAL_PI) for v, update in updates.items()}
     ranges = _ranges(updates, defaults)
     starts = {variable: range_of(start, ranges).above_zero for variable, start in initial.items()}
     candidates = [variable for variable in state if starts.get(variable, not code.has_start)]
@@ -92,7 +108,7 @@ def compose(
         initial,
         single_leaf=False,
         notes=tuple(notes),
-        assumptions=(f"{smooth} (smooth) at the state; this is not checked",) if called else (),
+        assumptions=(f"{smooth} (smooth) at the state, which is not checked",) if called else (),
         bindings={**masks, **called},
     )
     return replace(rule, origin=origin)
@@ -103,6 +119,8 @@ def _notes(trace: Trace, masks: Mapping[str, np.ndarray], called: set[str]) -> l
     layout, notes = trace.layout, list(trace.code.notes)
     if layout.graph.drops_guards:
         notes.append(_FINITE_ONLY)
+    if has_part(jax.tree.unflatten(layout.structure, layout.arrays), PRIVATE_STATE):
+        notes.append(_ONE_ROW)
     left_out = (a for a in layout.arrays if a not in (*layout.live, *layout.clocks))
     if unread := dict.fromkeys(array.name for array in left_out if array.before.is_real):
         notes.append(f"Left out, since the step does not depend on them: {', '.join(unread)}.")

@@ -47,7 +47,7 @@ _ARITHMETIC: dict[str, Build] = {
     "cbrt": lambda x: node("sign", x) * node("abs", x) ** number(Fraction(1, 3)),
     "exp2": lambda x: TWO**x,
     "erfc": lambda x: ONE - node("erf", x),
-    "acos": lambda x: PI / TWO - node("asin", x),
+    "acos": lambda x: TWO * node("atan", ONE) - node("asin", x),
     "ceil": lambda x: -node("floor", -x),
     "rem": _remainder,
     "clamp": lambda low, x, high: node("min", node("max", x, low), high),

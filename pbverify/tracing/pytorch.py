@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
 from numbers import Real
@@ -29,6 +29,7 @@ from pbverify.tracing.host import to_numpy
 from pbverify.tracing.objective import OnTrees, Ripples
 from pbverify.tracing.tensors import Symbol, on_all_paths, value_of
 from pbverify.tracing.torch_state import (
+    Slot,
     Survey,
     as_arrays,
     as_slots,
@@ -207,40 +208,40 @@ class _Optimiser:
     def _survey_on(self, shapes: tuple[tuple[int, ...], ...]) -> Survey:
         draw = np.random.default_rng(0)
         weights = [draw.uniform(0.5, 1.5, shape) for shape in shapes]
-        objective = OnTrees(Ripples())
         with torch._C.DisableTorchFunction(), _in_double():
-            params, optimiser = self._real(weights, self._marks)
-            built = snapshot(entries_of(optimiser, params))
-            first = first_values(
-                optimiser, params, partial(_real_step, optimiser, params, weights, objective)
-            )
-            history, moved = [snapshot(entries_of(optimiser, params))], [*map(to_numpy, params)]
-            for _ in range(_PROBE_STEPS - 1):
-                _real_step(optimiser, params, weights, objective)
-                history.append(snapshot(entries_of(optimiser, params)))
-            state = {
-                slot: value
-                for slot, value in history[-1].items()
-                if isinstance(slot[0], int)
-                or not all(same(x.get(slot), built.get(slot)) for x in history)
-            }
-            counters = {
-                slot
-                for slot in state
-                if all(same(x.get(slot), steps + 1) for steps, x in enumerate(history))
-            }
-            params, other = self._real(weights, self._marks)
-            unmoved = first_values(other, params, lambda: _advance(other, params, _flat))
-            from_gradient = {s for s in state if not same(first.get(s), unmoved.get(s))}
-            kinds = type(optimiser).__mro__
-            survey = Survey(kinds, state, frozenset(counters), frozenset(from_gradient), False)
-            params, optimiser = self._real(weights, self._marks)
-            start = as_arrays(starting_state(first, survey), survey, np)
-            restore(optimiser, params, survey, start, tensor_like)
-            _real_step(optimiser, params, weights, objective)
-            again = entries_of(optimiser, params)
-            agrees = same(params, moved) and all(same(again[s], history[0].get(s)) for s in state)
-        return replace(survey, starts_apart=not agrees)
+            return _survey(partial(self._real, weights, self._marks))
+
+
+def _survey(fresh: Callable[[], tuple[list[Any], Any]]) -> Survey:
+    """`fresh` gives new parameters, always with the same values, and an optimiser for them."""
+
+    def step(params: list[Any], optimiser: Any) -> dict[Slot, Any]:
+        _real_step(optimiser, params, [0] * len(params), OnTrees(Ripples()))
+        return snapshot(entries_of(optimiser, params))
+
+    params, optimiser = fresh()
+    built = snapshot(entries_of(optimiser, params))
+    first = first_values(optimiser, params, partial(step, params, optimiser))
+    history, moved = [snapshot(entries_of(optimiser, params))], snapshot(params)
+    history += [step(params, optimiser) for _ in range(_PROBE_STEPS - 1)]
+    state = {
+        slot: value
+        for slot, value in history[-1].items()
+        if isinstance(slot[0], int) or not all(same(x.get(slot), built.get(slot)) for x in history)
+    }
+    counters = {s for s in state if all(same(x.get(s), k + 1) for k, x in enumerate(history))}
+    params, optimiser = fresh()
+    unmoved = first_values(optimiser, params, partial(_advance, optimiser, params, _flat))
+    from_gradient = {slot for slot in state if not same(first.get(slot), unmoved.get(slot))}
+    survey = Survey(type(optimiser).__mro__, state, counters, from_gradient, starts_apart=True)
+    params, optimiser = fresh()
+    with suppress(Exception):  # the state at which the first step finds it may be no valid one
+        start = as_arrays(starting_state(first, survey), survey, np)
+        restore(optimiser, params, survey, start, tensor_like)
+        again = step(params, optimiser)
+        if same(params, moved) and all(same(again[s], history[0].get(s)) for s in state):
+            return replace(survey, starts_apart=False)
+    return survey
 
 
 def _is_positive(value: Any) -> bool:

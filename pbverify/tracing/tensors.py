@@ -77,6 +77,8 @@ class Symbol(torch.Tensor):
 
     def __getitem__(self, index: Any) -> "Symbol":
         where = jax.tree.map(value_of, index)
+        if any(hasattr(part, "shape") for part in jax.tree.leaves(where)) or type(where) is list:
+            return Symbol.of(self.read()[where])  # indexing by a tensor or a list makes a copy
         return _view(self, lambda x: x[where], lambda old, new: old.at[where].set(new))
 
     def __setitem__(self, index: Any, new: Any) -> None:

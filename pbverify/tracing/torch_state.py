@@ -26,8 +26,8 @@ class Survey:
 
     kinds: tuple[type, ...]  # the optimiser's classes
     state: dict[Slot, Any]  # after those steps
-    counters: frozenset[Slot]  # entries that counted the steps
-    from_gradient: frozenset[Slot]  # those that are created from the first gradient
+    counters: set[Slot]  # entries that counted the steps
+    from_gradient: set[Slot]  # those that are created from the first gradient
     starts_apart: bool  # whether the first step is not the usual one from the starting state
 
 

@@ -10,7 +10,7 @@ import jax
 
 from pbverify.errors import InputError
 from pbverify.rules.expr import Expr
-from pbverify.rules.rule import Origin, Rule
+from pbverify.rules.rule import Rule
 from pbverify.tracing.code import Code, Untranslatable, running
 from pbverify.tracing.compose import compose
 from pbverify.tracing.dimension import Mismatch, generalise
@@ -29,13 +29,12 @@ from pbverify.tracing.shapes import (
 from pbverify.tracing.trace import Trace
 from pbverify.tracing.witness import agrees
 
-# Tracing holds no arrays, so large shapes cost nothing, and they reach code that treats large
-# leaves or matrices specially.
 _VECTORS = [as_shapes((size,)) for size in (2, 7, 100_003)]
-_MATRICES = [as_shapes((2, 3)), as_shapes((1031, 2053))]
-_TREE = as_shapes(
-    {"bias": (11,), "embedding": (1031, 2053), "kernel": (3, 5, 4, 6), "weight": (9, 8)}
-)
+_MATRIX = as_shapes((2, 3))
+# Tracing JAX holds no arrays, so large shapes cost nothing, and they reach code that treats large
+# leaves specially. A torch optimiser is also run for real.
+_LARGE = {"jax": (1031, 2053), "torch": (131, 137)}
+_LEAVES = {"bias": (11,), "kernel": (3, 5, 4, 6), "weight": (9, 8)}
 _ONE_ARRAY = (
     "the weights are one flat array: the code treats each leaf of a model by itself, so give "
     "params for several"
@@ -84,18 +83,14 @@ def prepare(code: Code, shapes: Shapes | None) -> Traced:
 
 def _for_shapes(code: Code, shapes: Shapes) -> Rule:
     traced = prepare(code, shapes)
-    rule = _on_own_shapes(traced)
-    assert rule.origin is not None
-    if size_of(shapes) > 1 and is_vector(traced.shapes) and not is_vector(shapes):
-        # The code is being given the weights flattened, which must not hide a path for matrices.
-        is_flat = all(leaf.ndim < 2 for leaf in jax.tree.leaves(shapes))
-        if not is_flat and _another_path(traced, [traced.on(x) for x in _VECTORS], _MATRICES):
-            raise InputError(
-                f"{code.title} treats a matrix specially, but fails on params "
-                f"({describe(shapes)}). Give params as one array, or let the step take a pytree."
-            )
-    assumptions = (coverage(shapes), *rule.origin.assumptions)
-    return replace(rule, origin=replace(rule.origin, assumptions=assumptions))
+    has_matrix = any(leaf.ndim > 1 for leaf in jax.tree.leaves(shapes))
+    # A step function that is given the weights flattened must not have a path for matrices.
+    if has_matrix and is_vector(traced.shapes) and _another_path(traced, _matrices(code)):
+        raise InputError(
+            f"{code.title} treats a matrix specially, but fails on params ({describe(shapes)}). "
+            "Give params as one array, or let the step take a pytree."
+        )
+    return _amended(_on_own_shapes(traced), coverage(shapes))
 
 
 def _on_own_shapes(traced: Traced) -> Rule:
@@ -113,47 +108,49 @@ def _for_any_size(code: Code) -> Rule:
         traced = prepare(code, None)
     except Untranslatable:
         raise
-    except Exception as error:
+    except Exception:
         with suppress(Exception):
-            on_matrix = _on_own_shapes(prepare(code, _MATRICES[0]))
+            on_matrix = _on_own_shapes(prepare(code, _MATRIX))
             return _amended(on_matrix, obstacle=_needs_params("takes matrices, and no vector"))
-        raise error
-    traces = [traced.on(shapes) for shapes in _VECTORS]
-    elsewhere = None
+        raise
+    first = traced.on(_VECTORS[0])
     try:
-        updates, initial = _merge(traces)
+        updates, initial = _merge([traced.on(shapes) for shapes in _VECTORS])
     except Mismatch:
-        updates, initial = traces[0].written.updates, traces[0].written.initial
-        elsewhere = _VECTORS[-1]
-    unknowns = traces[0].written.lowering.unknowns
-    functions = {unknown.name: _at_any_size(traced, traces, unknown.name) for unknown in unknowns}
-    rule = compose(traces[0], updates, initial, functions)
-    if not agrees(rule, traces[0]):
+        updates, initial = first.written.updates, first.written.initial
+        traced.elsewhere = _VECTORS[-1]
+    functions = {
+        f.name: partial(_at_any_size, traced, f.name) for f in first.written.lowering.unknowns
+    }
+    rule = compose(first, updates, initial, functions)
+    if not agrees(rule, first):
         raise Untranslatable(_DIFFERS)
     # A trace cannot tell a vector of one element from a scalar, so d = 1 is run instead.
-    if not (elsewhere or rule.functions or agrees(rule, traced.at(1))):
-        elsewhere = as_shapes((1,))
-    treats_leaves_apart = False
-    if not elsewhere and (
-        treats_leaves_apart := _another_path(traced, traces, [_TREE]) is not None
-    ):
-        elsewhere = _another_path(traced, traces, _MATRICES) or _beyond_sums(traced)
-    elif not elsewhere and not code.has_start:
-        elsewhere = _another_path(traced, traces, _MATRICES)
-    if elsewhere is None and may_go_by_names(traced.code, _VECTORS[0]):
-        elsewhere = _TREE
-    traced.elsewhere = elsewhere
-    assert rule.origin is not None
-    return _amended(
-        rule,
-        code=traced,
-        single_leaf=treats_leaves_apart or elsewhere is not None,
-        assumptions=(
-            *[_ONE_ARRAY][: treats_leaves_apart and not elsewhere],
-            *rule.origin.assumptions,
-        ),
-        obstacle=elsewhere and _needs_params("depends on the names or the shapes of the weights"),
-    )
+    if not (traced.elsewhere or rule.functions or agrees(rule, traced.at(1))):
+        traced.elsewhere = as_shapes((1,))
+    is_leafwise = False
+    if traced.elsewhere is None:
+        is_leafwise, traced.elsewhere = _beyond_vectors(traced)
+    if traced.elsewhere is not None:
+        obstacle = _needs_params("depends on the names or the shapes of the weights")
+        return _amended(rule, code=traced, single_leaf=True, obstacle=obstacle)
+    return _amended(rule, *[_ONE_ARRAY][:is_leafwise], code=traced, single_leaf=is_leafwise)
+
+
+def _beyond_vectors(traced: Traced) -> tuple[bool, Shapes | None]:
+    """Whether the code treats each leaf by itself, and shapes on which it takes another path."""
+    code = traced.code
+    tree = as_shapes({**_LEAVES, "embedding": _LARGE[code.framework]})
+    is_leafwise = _another_path(traced, [tree]) is not None
+    if (is_leafwise or not code.has_start) and (matrix := _another_path(traced, _matrices(code))):
+        return is_leafwise, matrix
+    if may_go_by_names(code, _VECTORS[0]) or (is_leafwise and not _treats_alike(traced, tree)):
+        return is_leafwise, tree
+    return is_leafwise, None
+
+
+def _matrices(code: Code) -> list[Shapes]:
+    return [_MATRIX, as_shapes(_LARGE[code.framework])]
 
 
 def _needs_params(cause: str) -> str:
@@ -163,9 +160,10 @@ def _needs_params(cause: str) -> str:
     )
 
 
-def _amended(rule: Rule, **changes: Any) -> Rule:
-    assert isinstance(rule.origin, Origin)
-    return replace(rule, origin=replace(rule.origin, **changes))
+def _amended(rule: Rule, *assumptions: str, **changes: Any) -> Rule:
+    assert rule.origin is not None
+    assumptions += rule.origin.assumptions
+    return replace(rule, origin=replace(rule.origin, assumptions=assumptions, **changes))
 
 
 def _merge(
@@ -183,7 +181,7 @@ def _merge(
     )
 
 
-def _another_path(traced: Traced, flat: list[Trace], others: Iterable[Shapes]) -> Shapes | None:
+def _another_path(traced: Traced, others: Iterable[Shapes]) -> Shapes | None:
     """The first of `others` on which the code is not the rule for flat weights."""
     is_function = not traced.code.has_start
     for shapes in others:
@@ -193,38 +191,35 @@ def _another_path(traced: Traced, flat: list[Trace], others: Iterable[Shapes]) -
             if is_function:  # one that takes only vectors is about all the weights, flattened
                 continue
             return shapes
-        sizes = (
-            [size_of, lambda x: x.shape[0]] if is_function and shapes is not _TREE else [size_of]
-        )
-        for size in sizes:  # a step function may take len(h) for the number of weights
-            with suppress(Mismatch, Untranslatable):
-                _merge([*flat, trace], size)
-                break
-        else:
+        # A step function may take len(h) for the number of weights.
+        by_length = is_function and not isinstance(shapes, dict) and _fits(traced, trace, len)
+        if not (by_length or _fits(traced, trace)):
             return shapes
     return None
 
 
-def _beyond_sums(traced: Traced) -> Shapes | None:
-    """A tree, unless all that sets it apart is that each leaf is summed or searched by itself."""
+def _fits(traced: Traced, trace: Trace, size: Callable[[Shapes], int] = size_of) -> bool:
+    try:
+        _merge([*map(traced.on, _VECTORS), trace], size)
+    except (Mismatch, Untranslatable):
+        return False
+    return True
+
+
+def _treats_alike(traced: Traced, tree: Shapes) -> bool:
+    """Whether all that sets a tree apart is that each leaf is summed or searched by itself."""
     with suppress(Exception):
-        lowering = traced.on(_TREE).written.lowering
-        if lowering.unknowns and lowering.is_alike:
-            return None
-    return _TREE
+        lowering = traced.on(tree).written.lowering
+        return bool(lowering.unknowns) and lowering.is_alike
+    return False
 
 
-def _at_any_size(traced: Traced, traces: list[Trace], name: str) -> Callable[..., Any]:
-    def function(*vectors: Any) -> Any:
-        trace = traced.at(vectors[0].size)
-        try:
-            _merge([*traces, trace] if trace not in traces else traces)
-        except Mismatch:
-            if trace is not traces[0]:
-                raise InputError(_needs_params("depends on the number of weights")) from None
-        return next(f for f in trace.written.lowering.unknowns if f.name == name)(*vectors)
-
-    return function
+def _at_any_size(traced: Traced, name: str, *vectors: Any) -> Any:
+    """The code of an unknown function, on vectors of whatever length."""
+    trace = traced.at(vectors[0].size)
+    if trace.shapes != _VECTORS[0] and not _fits(traced, trace):
+        raise InputError(_needs_params("depends on the number of weights"))
+    return next(f for f in trace.written.lowering.unknowns if f.name == name)(*vectors)
 
 
 def _with_traceable_settings(code: Code, shapes: Shapes) -> Code:
