@@ -13,6 +13,7 @@ from jax.flatten_util import ravel_pytree
 from pbverify.errors import InputError, did_you_mean
 from pbverify.numeric.evaluate import Evaluator
 from pbverify.rules.expr import Expr
+from pbverify.rules.from_sympy import is_sympy, notation_of
 from pbverify.rules.parse import parse_formula
 from pbverify.testing.objective import Objective
 from pbverify.testing.search import (
@@ -181,6 +182,8 @@ def _enclose(matrix: Any, error: float, flow: bool) -> tuple[float, float, float
 
 def as_claim(subject: Subject, claim: object) -> Claim:
     rule = subject.rule
+    if is_sympy(claim):
+        claim = notation_of(claim)
     if callable(claim):
         return _python_claim(subject, claim)
     if isinstance(claim, int | float):

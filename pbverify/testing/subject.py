@@ -54,7 +54,9 @@ class Subject:
     @property
     def trace(self) -> Trace | None:
         traced = self.traced
-        return traced and traced.on(self.weights if traced.shapes is None else traced.shapes)
+        if traced is None:
+            return None
+        return traced.on(self.weights if traced.shapes is None else traced.shapes)
 
     @property
     def defaults(self) -> dict[str, float]:

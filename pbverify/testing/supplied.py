@@ -13,12 +13,12 @@ from pbverify.tracing.quick import double_precision
 
 
 def dimension_of_arrays(rule: Rule, hyper: Mapping[str, Any]) -> int | None:
-    arrays = (hyper.get(key) for key in (*rule.matrices, *rule.vectors, *rule.noises))
+    arrays = (hyper.get(key, 0) for key in (*rule.matrices, *rule.vectors, *rule.noises))
     return next((len(array) for array in arrays if np.ndim(to_numpy(array))), None)
 
 
 def supplied_constants(rule: Rule, hyper: Mapping[str, Any], dimension: int) -> dict[str, Any]:
-    vector, constants = (dimension,), {}
+    vector, constants = (dimension,), dict[str, Any]()
     shapes = dict.fromkeys((*rule.vectors, *rule.noises), vector)
     for key, shape in (shapes | dict.fromkeys(rule.matrices, vector * 2)).items():
         if key in hyper:

@@ -19,10 +19,19 @@ RESHAPES = {"reshape", "squeeze", "broadcast_in_dim", "slice", "split", "concate
 SELECTIONS = RESHAPES | {"reduce_max", "reduce_min", "reduce_and", "reduce_or", "transpose", "rev"}
 # stop_gradient changes what autodiff reports, and not the map whose Jacobian is wanted.
 _UNCHANGED = {"copy", "stop_gradient", "device_put", "name", "sharding_constraint"}
-_TESTS = {"and": np.logical_and, "or": np.logical_or, "not": np.logical_not, "eq": np.equal}
+_TESTS: dict[str, Any] = {
+    "and": np.logical_and,
+    "or": np.logical_or,
+    "not": np.logical_not,
+    "eq": np.equal,
+}
 _TESTS |= {"ne": np.not_equal, "lt": np.less, "le": np.less_equal}
 _TESTS |= {"gt": np.greater, "ge": np.greater_equal}
-_EXACT_ON_WHOLE_NUMBERS = {"add": np.add, "sub": np.subtract, "convert_element_type": np.asarray}
+_EXACT_ON_WHOLE_NUMBERS: dict[str, Any] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "convert_element_type": np.asarray,
+}
 
 
 @dataclass(eq=False, repr=False)

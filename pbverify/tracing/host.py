@@ -22,7 +22,8 @@ def on_host(function: Callable[..., Any], like: Any, varying: Any, *fixed: Any) 
     Only `varying` is differentiated. The result is NaN where the function raises an error.
     """
     (point, read_point), (rest, read_rest) = _flatten(varying), _flatten(fixed)
-    results, structure = jax.tree.flatten(like)
+    structure: Any = jax.tree.structure(like)
+    results = jax.tree.leaves(like)
     sizes = [int(np.prod(result.shape)) for result in results]
 
     def flat_function(x: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -37,7 +38,9 @@ def on_host(function: Callable[..., Any], like: Any, varying: Any, *fixed: Any) 
 
     flat = _HOST.bind(point, rest, function=flat_function, shape=(sum(sizes),))
     parts = zip(jnp.split(flat, np.cumsum(sizes)[:-1]), results, strict=True)
-    return structure.unflatten(x.reshape(result.shape).astype(result.dtype) for x, result in parts)
+    return jax.tree.unflatten(
+        structure, [x.reshape(result.shape).astype(result.dtype) for x, result in parts]
+    )
 
 
 def _flatten(tree: Any) -> tuple[Any, Callable[[np.ndarray], Any]]:
@@ -54,7 +57,7 @@ def _flatten(tree: Any) -> tuple[Any, Callable[[np.ndarray], Any]]:
             flat[start:end].reshape(shape).astype(dtype)[()]
             for start, end, (shape, dtype) in zip([0, *ends], ends, kinds, strict=False)
         )
-        return structure.unflatten(next(found) if x is None else x for x in others)
+        return jax.tree.unflatten(structure, [next(found) if x is None else x for x in others])
 
     return jnp.concatenate([jnp.ravel(x).astype(float) for x in arrays or [jnp.zeros(1)]]), read
 

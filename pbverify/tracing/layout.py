@@ -64,7 +64,7 @@ class Layout:
                 "of a step function is shaped like the weights, unless annotated as in `xi: float`."
             )
         entries, self.structure = jax.tree.flatten_with_path(state)
-        self.graph = Graph()
+        self._keys, self.graph = list(state), Graph()
         self.hyper = {key: Node("input", (), np.dtype(float)) for key in sorted(hyper)}
         self.clock = Node("input", (), np.dtype(np.int64))
         befores = [Node("input", array.shape, array.dtype) for _, array in entries]
@@ -78,8 +78,8 @@ class Layout:
             for leaf, end in zip(self.weights, ends, strict=True)
         ]
         self.arrays = [
-            Array(variable, *nodes, leaf)
-            for (variable, leaf), *nodes in zip(
+            Array(variable, before, after, first, leaf)
+            for (variable, leaf), before, after, first in zip(
                 self._roles(entries), befores, afters, starts, strict=True
             )
         ]
@@ -129,7 +129,7 @@ class Layout:
 
     def flatten(self, state: Mapping[str, Any]) -> list[Any]:
         """The arrays of a state of the code, in the order of `arrays`."""
-        return jax.tree.leaves([state[key] for key in self.structure.node_data()[1]])
+        return jax.tree.leaves([state[key] for key in self._keys])
 
     def as_weights(self, flat: Any) -> Any:
         pairs = zip(self.leaves, self.weights, strict=True)

@@ -35,7 +35,7 @@ class OnTrees:
         leaves, structure = jax.tree.flatten(weights)
         slopes = self.flat.gradient(np.concatenate([np.ravel(leaf) for leaf in leaves]))
         parts = np.split(slopes, np.cumsum([np.size(leaf) for leaf in leaves])[:-1])
-        return structure.unflatten(map(np.reshape, parts, map(np.shape, leaves)))
+        return jax.tree.unflatten(structure, map(np.reshape, parts, map(np.shape, leaves)))
 
 
 class Ripples:

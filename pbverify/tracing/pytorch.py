@@ -123,7 +123,7 @@ class _Optimiser:
 
         def differentiate(params: Sequence[Any]) -> Any:
             value, slopes = jax.value_and_grad(objective)(
-                structure.unflatten(map(value_of, params))
+                jax.tree.unflatten(structure, map(value_of, params))
             )
             return Symbol.of(value), [*map(Symbol.of, jax.tree.leaves(slopes))]
 
@@ -136,7 +136,7 @@ class _Optimiser:
             for slot, after in fingerprints(optimiser, params, survey).items():
                 if [*map(id, after)] != [*map(id, before.get(slot, ()))]:
                     raise NotImplementedError(f"its '{slot[1]}' changes only after some steps")
-            weights = structure.unflatten(map(value_of, params))
+            weights = jax.tree.unflatten(structure, map(value_of, params))
             return as_state(weights, as_arrays(entries_of(optimiser, params), survey))
 
         later = on_all_paths(partial(run, False), survey.kinds)
@@ -195,7 +195,8 @@ class _Optimiser:
                 'a torch scheduler cannot be traced. Leave it out, or certify with start="staged".'
             )
         values = {mark: hyper[key] for key, mark in self._marks.items()}
-        for holder in (*optimiser.param_groups, optimiser.defaults, vars(optimiser)):
+        holders: list[Any] = [*optimiser.param_groups, optimiser.defaults, vars(optimiser)]
+        for holder in holders:
             for key, value in holder.items():
                 if key in ("foreach", "fused", "capturable") and value:
                     holder[key] = False  # the same step, for the device that the code runs on
@@ -325,9 +326,9 @@ def _real_step(optimiser: Any, params: Sequence[Any], like: Any, objective: Any)
     structure = jax.tree.structure(like)
 
     def differentiate(params: Sequence[Any]) -> Any:
-        weights = structure.unflatten(map(to_numpy, params))
+        weights = jax.tree.unflatten(structure, map(to_numpy, params))
         gradients = jax.tree.leaves(objective.gradient(weights))
         return torch.tensor(objective(weights)), [*map(torch.tensor, gradients)]
 
     _advance(optimiser, params, differentiate)
-    return structure.unflatten(map(to_numpy, params))
+    return jax.tree.unflatten(structure, map(to_numpy, params))

@@ -200,14 +200,16 @@ def _natively(name: str, args: Any, keywords: Any) -> Any:
 
     def call(arrays: Sequence[Any]) -> list[np.ndarray]:
         tensors = dict(zip(positions, map(torch.tensor, arrays), strict=True))
-        given, named = structure.unflatten(tensors.get(i, leaf) for i, leaf in enumerate(others))
+        given, named = jax.tree.unflatten(
+            structure, [tensors.get(i, leaf) for i, leaf in enumerate(others)]
+        )
         result = function(*given, **named)
         return [x.numpy() for x in (result if isinstance(result, tuple) else [result])]
 
     # The identity is an argument for which every matrix operation is defined.
     arrays = [jnp.asarray(leaves[i]) for i in positions]
     kinds = [float if jnp.issubdtype(x.dtype, jnp.floating) else x.dtype for x in arrays]
-    units = [np.eye(*x.shape[-2:]) if x.ndim > 1 else 0.0 for x in arrays]
+    units = [np.eye(x.shape[-2], x.shape[-1]) if x.ndim > 1 else 0.0 for x in arrays]
     if sum(x.size for x in arrays) > _LARGEST_NATIVE:
         raise NotImplementedError(f"torch.{name} is not traced on tensors as large as these")
     with torch._C.DisableTorchFunction():

@@ -123,19 +123,20 @@ def as_arrays(
 
 def as_state(weights: Any, arrays: Mapping[Slot, list[Any]]) -> State:
     """With the entries of each name in a tree like that of the weights."""
-    structure, own, shared = jax.tree.structure(weights), OrderedDict(), OrderedDict()
+    structure: Any = jax.tree.structure(weights)
+    own, shared = OrderedDict[str, Any](), OrderedDict[str, Any]()
     for owner, key in arrays:
         if isinstance(owner, str):
             shared.setdefault(owner, OrderedDict())[key] = arrays[owner, key]
         elif key not in own:
-            own[key] = structure.unflatten(
-                arrays.get((i, key)) for i in range(structure.num_leaves)
+            own[key] = jax.tree.unflatten(
+                structure, [arrays.get((i, key)) for i in range(structure.num_leaves)]
             )
     return {"h": weights, "v": own, "shared": shared}
 
 
 def as_slots(state: State) -> dict[Slot, list[Any]]:
-    structure = jax.tree.structure(state["h"])
+    structure: Any = jax.tree.structure(state["h"])
     slots: dict[Slot, Any] = {
         (index, key): arrays
         for key, tree in state["v"].items()
@@ -158,7 +159,7 @@ def restore(
         leaves, structure = jax.tree.flatten(later)
         given = iter(arrays.get((owner, key), ()))
         values = [convert(next(given), x) if _numbers(x) else x for x in leaves]
-        holders[owner][key] = structure.unflatten(values)
+        holders[owner][key] = jax.tree.unflatten(structure, values)
 
 
 def symbol_like(array: Any, model: Any) -> Symbol:

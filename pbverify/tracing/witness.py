@@ -32,7 +32,7 @@ def agrees(rule: Rule, trace: Trace) -> bool:
     hyper |= {
         k: 0.97 * x for k, x in hyper.items() if type(x) is float and k in rule.hyperparameters
     }
-    values = {**origin.defaults, **hyper, "d": layout.dimension}
+    values: dict[str, Any] = {**origin.defaults, **hyper, "d": layout.dimension}
     values |= {"objective": _OBJECTIVE, "hess": _OBJECTIVE.hessian_product}
     values |= {key: compile_quickly(x) if callable(x) else x for key, x in origin.bindings.items()}
     tolerance = min(max(1e-7, 1e4 * trace.resolution), 0.1)
