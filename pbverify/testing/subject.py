@@ -32,6 +32,7 @@ Step = Callable[[State, Hyper, Any, Objective], State]
 # or 3 obey identities that larger ones do not.
 VECTORS = (as_shapes((2,)), as_shapes((5,)))
 TREE = as_shapes({"bias": (2,), "weight": (2, 3)})
+_MATRIX = as_shapes((2, 3))
 _MOST_WEIGHTS_UNASKED = 20
 
 
@@ -127,9 +128,11 @@ class Source:
             return [origin.code.shapes]
         if origin and not (as_given or origin.single_leaf or origin.bindings):
             return [*VECTORS]
+        if origin is None and not self._takes_trees:  # no trace shows what it does with a matrix
+            return [*VECTORS, *[_MATRIX][: self._takes(_MATRIX)]]
         elsewhere = origin and origin.code.elsewhere
         is_small = elsewhere is not None and size_of(elsewhere) <= _MOST_WEIGHTS_UNASKED
-        return [*VECTORS, *[TREE][: self._takes_trees], *[elsewhere][:is_small]]
+        return [*[elsewhere][:is_small], *VECTORS, *[TREE][: self._takes_trees]]
 
     @property
     def is_fixed(self) -> bool:
@@ -159,12 +162,13 @@ class Source:
             constants = {**bindings, **supplied_constants(found, self.hyper, size_of(shapes))}
             return Subject(found, shapes, constants=constants)
         rule = self._general
-        origin = rule and rule.origin
-        if rule and origin and not (origin.obstacle or origin.dimension):
-            is_flat = is_vector(shapes) or not self._takes_trees
-            if is_flat or not (origin.single_leaf or origin.bindings):
-                flat = as_shapes((size_of(shapes),)) if is_flat else shapes
+        if rule and (origin := rule.origin) and not origin.dimension:
+            is_flat = is_vector(shapes) or (not origin.single_leaf and not self._takes_trees)
+            if is_flat and not is_vector(origin.code.elsewhere):
+                flat = as_shapes((size_of(shapes),))
                 return Subject(rule, flat, origin.code, constants=origin.bindings)
+            if not (origin.single_leaf or origin.bindings):
+                return Subject(rule, shapes, origin.code)
         return self._on_own_shapes(found, shapes)
 
     def _on_own_shapes(self, code: Code, shapes: Shapes) -> Subject:
@@ -185,12 +189,15 @@ class Source:
 
     @cached_property
     def _takes_trees(self) -> bool:
+        return self._takes(TREE)
+
+    def _takes(self, shapes: Shapes) -> bool:
+        """Whether the code runs on these weights without their being flattened."""
         code = self._found
         if isinstance(code, Rule) or code.has_start:
             return True
         with suppress(Exception), double_precision():
-            traced = _runnable(code, TREE, InputError())
-            return not is_vector(traced.shapes)
+            return not is_vector(_runnable(code, shapes, InputError()).shapes)
         return False
 
 

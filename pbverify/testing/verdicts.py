@@ -6,6 +6,7 @@ chooses these freely says nothing about it, so a claim is refuted only by runnin
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -45,21 +46,26 @@ def judge_particular(
     """`formula` is the rule's, and `judge` decides a claim about the rule in all its generality."""
     origin = rule.origin
     assert origin is not None
-    # The code goes first, so it also guards every proof.
-    if refutation := _refutation(rule, claim, formula, judge, quadratic):
-        reason, case = refutation
-        shown = {_KEYS.get(key, key): text for key, text in case.items()}
-        return Judgement("refuted", reason, stated(rule, quadratic), shown)
+    # Where the rule hides some of the code, running that goes first, and so guards every proof.
+    refute = partial(_refutation, rule, claim, formula, judge, quadratic)
+    if origin.bindings and (refuted := refute()):
+        return refuted
     general = judge(claim)
     if general.verdict != "proved" and formula and MINUS_INFINITY not in (claim, formula):
         # For the code this equals the claim, whatever `formula` is, and it can hold in general.
         claimed, true = _at_shapes(claim, rule), _at_shapes(formula, rule)
         if claimed is not claim or true is not formula:
             general = judge(formula + (claimed - true))
-    if general.verdict == "refuted":
-        return Judgement("unknown", _NEITHER, general.assumptions)
-    covered = f"at d = {origin.dimension}, for" if origin.dimension else "for every d and"
-    return replace(general, reason=general.reason.replace("for every d and", covered))
+    if general.verdict == "proved":
+        covered = f"at d = {origin.dimension}, for" if origin.dimension else "for every d and"
+        return replace(general, reason=general.reason.replace("for every d and", covered))
+    if not origin.bindings and (refuted := refute()):
+        return refuted
+    return (
+        Judgement("unknown", _NEITHER, general.assumptions)
+        if general.verdict == "refuted"
+        else general
+    )
 
 
 def _refutation(
@@ -68,10 +74,15 @@ def _refutation(
     formula: Expr | None,
     judge: Callable[[Expr], Judgement],
     quadratic: bool,
-) -> tuple[str, dict[str, str]] | None:
-    """A case of the code at which the claim is wrong, and how that is known."""
+) -> Judgement | None:
+    """A case of the code at which the claim is wrong."""
     origin = rule.origin
     assert origin is not None
+
+    def refuted(reason: str, case: dict[str, str]) -> Judgement:
+        shown = {_KEYS.get(key, key): text for key, text in case.items()}
+        return Judgement("refuted", reason, stated(rule, quadratic), shown)
+
     shapes = [as_shapes((origin.dimension,))] if origin.dimension else VECTORS
     if origin.code and origin.code.shapes is not None:
         shapes = [origin.code.shapes]
@@ -81,7 +92,7 @@ def _refutation(
         case = search(
             "", subjects, lambda x: _by_running(x, claim, quadratic), options
         ).counterexample
-        return (_BY_RUNNING, case) if case else None
+        return refuted(_BY_RUNNING, case) if case else None
     # There are too many weights for autodiff, but a formula that reads no state needs none.
     if formula is None:
         return None
@@ -92,8 +103,9 @@ def _refutation(
     case = search("", small, lambda _: _by_values(claimed, true), Options()).counterexample
     if not case or judge(formula).verdict != "proved":
         return None
-    kept = (*rule.hyperparameters, rule.clock, *_KEYS.values())
-    return _BY_FORMULA, {"d": str(origin.dimension)} | {k: x for k, x in case.items() if k in kept}
+    kept = (*rule.hyperparameters, rule.clock, "claimed value", "true value")
+    settings = {key: text for key, text in case.items() if key in kept}
+    return refuted(_BY_FORMULA, {"d": str(origin.dimension), **settings})
 
 
 def _at_shapes(formula: Expr, rule: Rule) -> Expr:

@@ -85,15 +85,13 @@ def test_generated_and_supplied_functions():
     assert_logdet("function F; h = F(h)", "0", hyper={"F": np.cumsum}, **ONE_SHAPE)
 
 
-def test_a_step_and_a_claim_in_numpy():
-    def step(h, v, grad, eta, mu):
-        v *= mu
-        v -= eta * np.tanh(grad(h))
-        return h + v, v
+def test_a_step_in_numpy_that_treats_a_matrix_specially():
+    def step(h, grad, eta):
+        h -= np.asarray(eta * h.ndim) * grad(h)
+        return h
 
-    assert_logdet(step, lambda d, mu: d * np.log(mu), **ONE_SHAPE)
-    with pytest.raises(AssertionError, match="different values"):
-        assert_same_step(step, "heavy_ball", **ONE_SHAPE)
+    with pytest.raises(AssertionError, match=r"(?s)different values.*2 x 3"):
+        assert_same_step(step, "gd", examples=3)
 
 
 @pytest.mark.parametrize(

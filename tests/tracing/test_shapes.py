@@ -35,16 +35,25 @@ def test_muon_on_a_matrix_is_refuted_by_its_own_code():
 
 
 def test_a_verdict_counts_the_leaves_and_says_what_it_covers():
-    result = pb.verify(MUON, "6*log(0.95) + 2*log(0.8991)", params=PARAMS)
+    def step(h, v, g, mu):
+        v = {"bias": v["bias"], "weight": mu * v["weight"] - g["weight"]}
+        return {"bias": h["bias"], "weight": h["weight"] + v["weight"][::-1]}, v
+
+    result = pb.verify(step, "6*log(mu)", params=PARAMS)
     assert result.verdict == "proved"
     assumed = " ".join(result.assumptions)
     assert "weight: 2 x 3" in assumed and "F stands for is C^1" in assumed
 
 
+def test_a_claim_about_many_weights_is_refuted_by_the_formula():
+    result = pb.verify(optax.sgd(0.1, 0.5), "d*log(0.25)", params="w=300x200")
+    assert (result.verdict, result.counterexample["d"]) == ("refuted", "60000")
+
+
 def test_two_muons_that_differ_only_on_matrices():
     flat = optax.contrib.muon(0.02, ns_coeffs=(0, 0, 0), nesterov=False)
     with pytest.raises(AssertionError, match=r"(?s)different values of h.*2 x 3"):
-        assert_same_step(MUON, flat, params=MATRIX, examples=5)
+        assert_same_step(MUON, flat, examples=5)
 
 
 def test_a_claim_that_holds_for_the_code_but_not_for_every_function_is_unknown():
