@@ -1,7 +1,8 @@
 """A search of the user's own model for the rows that it is certified on. It only warns.
 
 A model that holds them has been fitted to them, and the bound is void. Copies and rescaled copies
-are found among the constants of its traced functions. Anything further from them is not.
+are found among its frozen arrays and the constants of its traced functions.
+Anything further from them is not.
 """
 
 from collections.abc import Iterator
@@ -45,7 +46,9 @@ def leaks(task: Task, data: Dataset) -> Iterator[str]:
 
 def _constants(task: Task) -> Iterator[np.ndarray]:
     flat = task.problem.model
-    found: list[Any] = []
+    found = jax.tree.leaves(flat.assemble([None] * len(flat.sizes)))  # which are not trained
+    if (module := getattr(flat.model, "module", None)) is not None:
+        found += [buffer.detach().cpu().double().numpy() for buffer in module.buffers()]
 
     def objective(weights: Any, batch: Any) -> Any:
         return flat.objective(weights, batch, jax.random.key(0))
@@ -57,7 +60,7 @@ def _constants(task: Task) -> Iterator[np.ndarray]:
         with suppress(Exception):  # a model from another framework cannot be traced
             found += _closed_over(jax.make_jaxpr(function)(np.zeros(flat.size), task.some_rows))
     for constant in found:
-        with suppress(TypeError):  # a random key is no array of numbers
+        with suppress(TypeError, ValueError):  # a key or a function is no array of numbers
             yield np.asarray(constant, float)
 
 

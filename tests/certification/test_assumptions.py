@@ -127,3 +127,12 @@ def test_each_class_gets_a_bound_from_its_own_rows():
 def test_bounds_by_class_need_labels_and_a_bounded_loss(settings):
     with pytest.raises(pb.InputError, match="by_class needs"):
         certify(by_class=True, **settings)
+
+
+def test_a_pytorch_buffer_that_holds_the_certified_rows_is_warned_of():
+    torch = pytest.importorskip("torch")
+    module = torch.nn.Linear(3, 2)
+    module.register_buffer("landmarks", torch.tensor(X[:20], dtype=torch.float32))
+    model = pb.Model.from_torch(module)
+    cert = certify(torch.optim.SGD, model, start="staged", steps=2, stages="quick")
+    assert "some of the rows" in cert.warnings[0]
