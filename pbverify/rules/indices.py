@@ -46,10 +46,12 @@ def without_time(statements: list[Statement]) -> Timeless:
         return Timeless(statements, {}, frozenset(), ())
     reader = _Reader(statements, letter)
     if first is None:  # the first step starts from the members with index 0
-        first = max(
-            (int(1 - s.newest // 1) for s in reader.sequences.values() if s.depth), default=0
-        )
+        first = max([0, *(1 - s.newest // 1 for s in reader.sequences.values() if s.depth)])
     statements, warnings = _with_clock(reader.plain_statements(), letter, first)
+    if letter != "k" and any(token.text == "k" for token in _tokens(reader.steps)):
+        warnings += (
+            f"Time is {letter}, but k is the step number too. If it is a constant, rename it.",
+        )
     lags = frozenset(name for s in reader.sequences.values() for name in s.names[1:])
     return Timeless(statements, reader.spellings(), lags, warnings)
 

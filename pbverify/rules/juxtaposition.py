@@ -12,6 +12,7 @@ from pbverify.rules.tokens import Token
 JUXTAPOSED, APPLIED = " ", "  "  # the texts of the tokens that are put in
 
 _COMMENT = re.compile(r"% *[A-Za-z][^()\n]*$", re.MULTILINE)
+_NUMBERING = re.compile(r"(?<=\s)\([0-9]+(\.[0-9]+)?\)")
 _BARS = {"|": "abs", "‖": "norm"}
 _WORDS = ("and", "or", "not", "if")
 _WITHOUT_BRACKETS = (*SPELLINGS, "det", "tr", "Tr")
@@ -23,20 +24,52 @@ _COEFFICIENT = re.compile(
 
 
 def made_explicit(tokens: list[Token], keywords: Collection[str]) -> list[Token]:
-    tokens = list(_with_objective(list(_without_bars(tokens))))
+    tokens = list(_with_objective(list(_without_bars(_without_numbering(tokens)))))
     values, declared = _uses(tokens)
     result: list[Token] = []
     for position, token in enumerate(tokens):
         last = result[-1] if result else None
-        if token.kind == "name" and "_" in (token.text[0], token.text[-1]):
-            raise token.error("this subscript is neither a word nor a time, as in x_{t+1}.")
-        if token.text == "%" and _COMMENT.match(token.source, token.offset):
-            raise token.error("'%' could start a comment or be a remainder. Write # or \\bmod.")
+        if doubt := _doubt(last.text if last else "", token):
+            raise token.error(doubt)
         is_keyword = last and last.text in keywords and (position < 2 or result[-2].kind == "end")
         if last and _ends_operand(last) and _starts_operand(token) and not is_keyword:
             ahead = [t.text for t in tokens[position : position + 5]]
-            if sign := _between(last, token, ahead, values, declared):
+            is_exponent = position > 1 and result[-2].text == "^" and last.text in ("t", "k", "n")
+            if (
+                sign := JUXTAPOSED
+                if is_exponent
+                else _between(last, token, ahead, values, declared)
+            ):
                 result.append(replace(token, kind="symbol", text=sign, of=""))
+        result.append(token)
+    return result
+
+
+def _doubt(before: str, token: Token) -> str | None:
+    if token.kind == "name" and "_" in (token.text[0], token.text[-1]):
+        norms = " The only norm is the Euclidean one; write sum(abs(x)) for the 1-norm."
+        return "this subscript is neither a word nor a time, as in x_{t+1}." + norms * (
+            before == ")"
+        )
+    if token.text == "%" and _COMMENT.match(token.source, token.offset):
+        return "'%' could start a comment or be a remainder. Write # or \\bmod."
+    if token.text == "^" and before in _WITHOUT_BRACKETS:
+        return f"put the power after the argument, as in {before}(x)^2."
+    if (before, token.text) == ("delta", "t"):
+        return "this could be one name or a product. Write delta_time, or delta*t."
+    return None
+
+
+def _without_numbering(tokens: list[Token]) -> list[Token]:
+    """Without the (3) that numbers an equation."""
+    result: list[Token] = []
+    for token in tokens:
+        if token.kind == "end" and len(result) > 3:
+            last, opening = result[-4:-2]
+            is_call = last.kind == "name" and last.text in (*_WITHOUT_BRACKETS, "grad", "objective")
+            is_free = (_ends_operand(last) or last.text in (",", *_BARS)) and not is_call
+            if is_free and opening.text == "(" and _NUMBERING.match(opening.source, opening.offset):
+                del result[-4 if last.text == "," else -3 :]
         result.append(token)
     return result
 

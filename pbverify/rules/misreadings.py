@@ -4,7 +4,19 @@ import re
 from collections.abc import Iterator
 from itertools import combinations
 
-from pbverify.rules.expr import OF_OBJECTIVE, ONE, UNKNOWNS, Expr, Kind, name, names_in, nodes
+from pbverify.rules.domain import requirements
+from pbverify.rules.expr import (
+    DIMENSION,
+    OF_OBJECTIVE,
+    ONE,
+    UNKNOWNS,
+    Expr,
+    Kind,
+    name,
+    names_in,
+    node,
+    nodes,
+)
 from pbverify.rules.names import GREEK
 from pbverify.rules.rule import Rule
 from pbverify.rules.syntax import Statement
@@ -27,6 +39,7 @@ def misreadings(rule: Rule, statements: list[Statement]) -> tuple[str, ...]:
         *(_of_hyperparameter(rule, text) for text in rule.hyperparameters if text not in declared),
         *(_of_state(rule, variable) for variable in rule.state if variable not in declared),
         *_of_whole_rule(rule, statements),
+        *_of_reserved_names(rule),
         *_of_signs(rule, statements),
     ]
     return tuple(dict.fromkeys(filter(None, found)))
@@ -130,18 +143,32 @@ def _is_offset(parts: list[Expr], text: str) -> bool:
     return text.startswith("eps") and any(a.value == text for part in sums for a in part.args)
 
 
+def holds_a_number(rule: Rule, variable: str) -> bool:
+    """Whether a state vector counts steps or gathers norms, so that all its entries move alike."""
+    update, own = rule.updates[variable], rule.before(variable)
+    if update.kind is Kind.SCALAR or rule.flow or variable == rule.weights or len(rule.state) == 1:
+        return False
+    parts = list(nodes(update))
+    outer = {update}  # the vectors that reach the update without a sum in between
+    for part in reversed(parts):
+        if part in outer:
+            outer.update(arg for arg in part.args if arg.kind is Kind.VECTOR)
+    if any(p is not own and (not p.args or p.op in ("grad", "@", *UNKNOWNS)) for p in outer):
+        return False
+    added = [a for p in outer if p.op in ("+", "-", "min", "max", "fill") for a in p.args]
+    gathered = set(names_in(*(arg for arg in added if arg not in outer)))
+    return variable in _SCALARS or bool(gathered & (set(rule.state) - {variable}))
+
+
 def _of_state(rule: Rule, variable: str) -> str | None:
     update = rule.updates[variable]
-    if update.kind is Kind.SCALAR or rule.flow or len(rule.state) == 1:
-        return None
     read = f"'{variable}' is read before it is assigned, so it was taken for a vector of state."
-    is_alone = set(names_in(update)) & set(rule.state) == {variable}
-    if variable in _SCALARS and is_alone and not any(p.op in OF_OBJECTIVE for p in nodes(update)):
+    if holds_a_number(rule, variable):
         return (
             f"{read} For one number, declare 'scalar {variable}'; for a schedule, write it in "
             "terms of the step number k."
         )
-    if update.op == "grad" and re.fullmatch("g|gr?a?d|gradient", variable):
+    if update.op == "grad" and not rule.flow and re.fullmatch("g|gr?a?d|gradient", variable):
         return f"{read} It holds the previous step's gradient; for this step's, assign it first."
     return None
 
@@ -172,6 +199,18 @@ def _of_whole_rule(rule: Rule, statements: list[Statement]) -> Iterator[str]:
     for b in (*rule.hyperparameters, *rule.names):
         if (a := spellings.setdefault(_loosely(b), b)) != b and a in rule.hyperparameters:
             yield f"'{a}' and '{b}' were read as different names. If they are one, spell it once."
+
+
+def _of_reserved_names(rule: Rule) -> Iterator[str]:
+    parts, k = list(nodes(*rule.updates.values())), name("k")
+    scales = (p.args[0] for p in parts if p.op == "*" and p.args[1].kind is Kind.VECTOR)
+    if ONE - DIMENSION in parts or any(DIMENSION in _factors(scale) for scale in scales):
+        yield "'d' was read as the dimension. If it is a hyperparameter, give it another name."
+    divisors = (need.args[0] for need in requirements(*rule.updates.values()) if need.op == "!=")
+    for factor in (factor for divisor in divisors for factor in _factors(divisor)):
+        is_correction = factor.op == "-" and factor.args[0] is ONE and factor.args[1].op == "^"
+        if factor in (k, node("sqrt", k)) or (is_correction and factor.args[1].args[1] is k):
+            yield "The step number starts from 0, so the first step divides by zero. Add 1 to it."
 
 
 def _loosely(text: str) -> str:
@@ -211,6 +250,9 @@ def _of_signs(rule: Rule, statements: list[Statement]) -> Iterator[str]:
                 f"{lag[0]} was read as {tree.token.text} {lag[1]} 1. A time index goes in braces, "
                 "as in x_{t-1}."
             )
+    for letter in ("epsilon", "phi", "theta"):
+        if f"\\{letter}" in rule.text and f"\\var{letter}" in rule.text:
+            yield f"\\{letter} and \\var{letter} were read as one letter. If not, rename one."
     objectives = sorted({tree.token.of for tree in trees} - {"", *rule.potentials})
     if len(objectives) > 1:
         yield (

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from textwrap import dedent
 
@@ -24,7 +25,7 @@ from pbverify.rules.expr import (
     substitute,
 )
 from pbverify.rules.indices import without_time
-from pbverify.rules.misreadings import misreadings
+from pbverify.rules.misreadings import holds_a_number, misreadings
 from pbverify.rules.printing import show
 from pbverify.rules.roles import Roles, assign_roles
 from pbverify.rules.rule import Rule
@@ -59,7 +60,7 @@ def _paper_rule(text: str) -> Rule:
     uses = sum(tree.op == "name" and tree.token.text == "e" for tree in trees)
     if uses == sum(map(_is_power_of_e, trees)) and all(s.target.text != "e" for s in statements):
         statements = [replace(s, value=s.value and _with_exp(s.value)) for s in statements]
-    rule = _rule(text, statements)
+    rule = _with_scalars(text, statements)
     named = {tree.token.of: tree.token for tree in trees if tree.token.of not in rule.potentials}
     if len(objectives := [token for of, token in named.items() if of]) > 1:
         first, second = (token.of for token in objectives[:2])
@@ -75,6 +76,18 @@ def _paper_rule(text: str) -> Rule:
         indexed=timeless.indexed,
     )
     return replace(rule, warnings=(*timeless.warnings, *misreadings(rule, statements)))
+
+
+def _with_scalars(text: str, statements: list[Statement]) -> Rule:
+    """A paper does not declare that a counter, or a sum of norms, is one number."""
+    rule = _rule(text, statements)
+    if any(s.kind == "state" for s in statements):
+        return rule
+    for step in statements:
+        if step.target.text in rule.state and holds_a_number(rule, step.target.text):
+            with suppress(InputError):  # it is used as a vector, and gets a warning
+                return _with_scalars(text, [Statement("scalar", step.target), *statements])
+    return rule
 
 
 def _is_power_of_e(tree: Tree) -> bool:

@@ -59,6 +59,8 @@ SPELLINGS = {
         "next(x) = x - eta*grad(x)",
         "x <- x - eta*grad(x)",
         "x = x - eta grad(x)",
+        r"x_{t+1} = x_t - \eta \nabla f(x_t) (3)",
+        r"x_{t+1} = x_t - \eta \nabla f(x_t), \quad (2.1)",
         "x = x - eta*f'(x)",
         r"x := x - \eta \frac{\partial L}{\partial x}",
         "x_{t+1} = x_t - η ∂L/∂x_t",
@@ -122,6 +124,11 @@ SPELLINGS = {
         r"""E[g^2]_t = \gamma E[g^2]_{t-1} + \nabla f(x_t)^2
         x_{t+1} = x_t - \beta^t E[g^2]_t/\|x_t\|^2_2"""
     ],
+    "scalar v; v = beta*v + norm(grad(x))^2; x = x - grad(x)/sqrt(v)*(x/2)": [
+        r"""v_{t+1} = \beta v_t + \|\nabla f(x_t)\|^2
+        x_{t+1} = x_t - \frac{\nabla f(x_t)}{\sqrt{v_{t+1}}} \frac{x_t}{2}"""
+    ],
+    "x = x - b^k*(x + grad(x))/(k + 1)": [r"x_{t+2} = x_{t+1} - b^t (x_{t+1} + ∇f(x_{t+1}))/(t+1)"],
     "x = x - eta*(grad(x) + lambda*x)": [
         "x ← x − η(∇f(x) + λx)",
         r"g_t = \nabla f(x_{t-1}); g_t = g_t + \lambda x_{t-1}; x_t \gets x_{t-1} - \eta g_t",
@@ -165,6 +172,7 @@ def steps(rule):
 def test_a_spelling_is_read_as_the_plain_rule(text, plain):
     rule, expected = parse_rule(text), parse_rule(plain)
     assert steps(rule) == steps(expected)
+    assert rule.state == expected.state
     assert (rule.flow, rule.warnings) == (expected.flow, ())
     assert rule.weights in ("x", "theta", "q") or not rule.plain
 
@@ -228,6 +236,9 @@ def test_plain_text_is_never_read_as_a_paper(text, state, hyperparameters):
         ("x_{t+1,i} = x_{t,i}", "neither a word nor a time"),
         (r"x \gets [x - \nabla f(x)]_+", "neither a word nor a time"),
         (r"x \gets x - \eta x % decay", "comment or be a remainder"),
+        (r"x \gets x - \sin^2 x", r"sin\(x\)\^2"),
+        (r"x \gets x - \delta t \nabla f(x)", "one name or a product"),
+        (r"x \gets x/\|x\|_1", r"sum\(abs\(x\)\)"),
         ("h = h - eta*h[0]", "no indices"),
         (r"x \gets \sqrt[3]{x}", "another root"),
         (r"x \gets x - \nabla f", "give the point"),
