@@ -1,7 +1,7 @@
 """The domain of a statement, cut into cases on each of which it is one analytic expression.
 
-The statement is read under the signs known so far. When it needs another, the case splits into
-the two sides of that boundary and the boundary itself, where a variable is eliminated.
+The statement is read under the signs known so far. When it needs the sign of g, the case splits
+into g > 0, g < 0 and the boundary g = 0, on which a variable is eliminated.
 """
 
 from collections.abc import Callable, Iterator
@@ -55,9 +55,9 @@ class _Split(Exception):
 
 
 class Branches:
-    def __init__(self, problem: Problem, prover: Prover, by_continuity: bool = True) -> None:
-        """With `by_continuity`, an edge may be left out where a claim extends to it from inside."""
-        self.problem, self.prover, self.by_continuity = problem, prover, by_continuity
+    def __init__(self, problem: Problem, prover: Prover) -> None:
+        self.problem, self.prover = problem, prover
+        self.by_continuity = True  # leave out an edge if the claim extends to it from inside
         self.pending = [Cell()]
         self.assumptions: dict[str, bool] = {}  # with whether each narrows the statement
         self._visited: set[tuple[frozenset[Graph], Region, tuple[Form, ...]]] = set()

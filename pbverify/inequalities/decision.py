@@ -83,8 +83,7 @@ def _in_numbers(
         if (values := _counterexample(problem, attempts)) is not None:
             yield _refuted(problem, simplified(problem, values), assumptions), True
         elif shown is None:
-            is_over = all(search.is_over for search in attempts.searches.values())
-            yield Judgement("unknown", plain.hindrance, None, list(assumptions)), is_over
+            yield Judgement("unknown", plain.hindrance, None, list(assumptions)), attempts.are_over
         elif plain.inhabited or _has_point(problem):
             yield _proved(shown), True
         else:
@@ -94,7 +93,7 @@ def _in_numbers(
 def _at_once(problem: Problem, attempts: Attempts, effort: int, is_slow: bool) -> Shown | None:
     """The generalisations that are likely to be quicker than the problem's own first round."""
     for generalise in (as_sums, for_any_power) * is_slow + (with_named_parts,):
-        if (shown := generalise(problem, attempts, effort)) and not any(shown.assumptions.values()):
+        if (shown := generalise(problem, attempts, effort)) and not _narrowing(problem, shown):
             return shown
     return None
 
@@ -104,11 +103,18 @@ def _more_generally(
 ) -> Shown | None:
     for generalise in _GENERALISATIONS:
         shown = generalise(problem, attempts, effort)
-        if shown and set(shown.where_defined().assumptions) <= set(plain.cases.assumptions):
+        if shown and _narrowing(problem, shown) <= set(plain.cases.assumptions):
             # The problem's own cases give its domain, if they could all be listed.
             own = Shown((), plain.cases.assumptions)
             return own + (shown if plain.obstacle else shown.where_defined())
     return None
+
+
+def _narrowing(problem: Problem, shown: Shown) -> set[str]:
+    """The assumptions of a more general proof that may leave out points of the problem's domain."""
+    # Under an `or`, the statement can have a value where one of its parts has none.
+    has_or = any(part.op == "or" for t in (*problem.claims, *problem.givens) for part in t.walk())
+    return {text for text, narrows in shown.assumptions.items() if narrows or has_or}
 
 
 def _counterexample(problem: Problem, attempts: Attempts) -> Values | None:
@@ -133,8 +139,9 @@ def _in_dimensions(
 ) -> Iterator[tuple[Judgement, bool]]:
     arrays = problem.arrays
     assert arrays is not None
-    reason = "no counterexample was found, and no proof for every dimension"
-    reason += f" is tried where {arrays.obstacle}." if arrays.obstacle else "."
+    reason = "no counterexample was found, and no proof for every dimension."
+    if arrays.obstacle:
+        reason = f"no diagonal matrix was found to break it, and others may: {arrays.obstacle}."
     line = Instance(problem, 0, 1)
     if (values := _plain_failure(line.problem)) is not None:
         yield _refuted_in(line, values), True
@@ -147,7 +154,7 @@ def _in_dimensions(
             for instance in _instances(problem, attempts, effort):
                 if (values := _failing_point(instance.problem, attempts, effort)) is not None:
                     yield _refuted_in(instance, values), True
-            yield Judgement("unknown", reason), False
+            yield Judgement("unknown", reason), effort > 1 and attempts.are_over
         elif _has_instance(problem, attempts):
             steps = (Step(_notation(arrays)), *shown.steps)
             yield _proved(replace(shown, steps=steps), " for every dimension"), True

@@ -32,9 +32,8 @@ def in_every_dimension(
     claims: Sequence[Tree], givens: Sequence[Tree], arrays: Arrays, attempts: Attempts, effort: int
 ) -> Shown | None:
     squared = [part for claim in claims for part in _squared(claim, arrays.folds)]
-    if len(squared) > len(claims) and (
-        found := _as_stated(squared, givens, arrays, attempts, effort)
-    ):
+    found = len(squared) > len(claims) and _as_stated(squared, givens, arrays, attempts, effort)
+    if found:
         return found.under("Compare the squares of the norms")
     return _as_stated(claims, givens, arrays, attempts, effort)
 
@@ -157,9 +156,10 @@ def _for_the_sums(claim: Tree, setting: _Setting, effort: int) -> Shown | None:
             there = {x: name(x.removesuffix(INDEX) + f"[j{number}]") for x in entries(*facts)}
             attained += [replaced(fact, there) for fact in facts]
     fallback = partial(by_one_entry, sums, setting.attempts, effort)
+    context = [name(sums.dimension), *sums.terms.values(), *sums.conditions]
     for known in (givens, [*givens, *attained, *_added_up(sums)]):
-        problem = posed([claim], known)
-        if shown := setting.attempts.search(problem, fallback=fallback).advance(effort).shown:
+        search = setting.attempts.search(posed([claim], known), context=context)
+        if shown := search.falling_back_on(fallback).advance(effort).shown:
             return shown
     return None
 
@@ -187,9 +187,8 @@ def _by_dot_products(claim: Tree, setting: _Setting, effort: int) -> Shown | Non
     general, *givens = (replaced(tree, values) for tree in (claim, dimension, *numbers, *others))
     heading = f"With the dot products multiplied out, it is {show(general)}"
     for facts, method in ((signs, ""), (signs + bounds, "the Cauchy-Schwarz inequality")):
-        if shown := setting.attempts.prove(
-            [general], bearing_on([general], givens + facts), effort
-        ):
+        known = bearing_on([general], givens + facts)
+        if shown := setting.attempts.prove([general], known, effort):
             return shown.under(heading, method)
     return None
 

@@ -1,8 +1,8 @@
 """The search for a proof that an expression is not negative on an open region.
 
 Every statement here is about the points of the region where the expression is defined. There it
-is continuous, so a nowhere dense set may be ignored in showing f >= 0. What was ignored is kept
-as the proof's *boundaries*, which is where f > 0 may fail.
+is continuous, so a nowhere dense set may be ignored in showing f >= 0. A proof lists the
+expressions whose zeros it ignored, as its `boundaries`: only there can f > 0 fail.
 """
 
 from collections.abc import Callable, Iterator, Sequence

@@ -107,10 +107,11 @@ class Search:
     fallback gets each goal that is left.
     """
 
-    def __init__(self, problem: Problem, hasty: bool, fallback: Fallback | None = None) -> None:
-        self.problem, self.hasty, self.fallback = problem, hasty, fallback
+    def __init__(self, problem: Problem, hasty: bool) -> None:
+        self.problem, self.hasty = problem, hasty
+        self.fallback: Fallback | None = None
         self.prover = Prover(problem.names, _CAUTIOUS)
-        self.cases = Branches(problem, self.prover, by_continuity=fallback is None)
+        self.cases = Branches(problem, self.prover)
         self.steps: list[Step] = []
         self.effort = self.count = 0
         self.unproved: list[Goal] = []
@@ -142,6 +143,11 @@ class Search:
             return f"{reason} was found."
         where = _describe(self.unproved[0].case) if self.unproved else ""
         return self.obstacle or f"no proof or counterexample was found{where}."
+
+    def falling_back_on(self, fallback: Fallback) -> "Search":
+        # The points that matter on an edge need not be limits of others that matter.
+        self.fallback, self.cases.by_continuity = fallback, False
+        return self
 
     def advance(self, effort: int) -> "Search":
         """Run the rounds up to this one, unless the search ends first."""
@@ -263,17 +269,18 @@ class Attempts:
     """The searches on the lemmas and variants of one problem, each resumed where it stopped."""
 
     def __init__(self) -> None:
-        self.searches: dict[str, Search] = {}
+        self.searches: dict[tuple[str, bool], Search] = {}
 
-    def search(
-        self, problem: Problem, hasty: bool = True, fallback: Fallback | None = None
-    ) -> Search:
-        texts = [list(map(show, trees)) for trees in (problem.claims, problem.givens)]
-        key = repr([texts, hasty, fallback is None])
-        if key not in self.searches:
-            self.searches[key] = Search(problem, hasty, fallback)
-        self.searches[key].fallback = fallback
-        return self.searches[key]
+    @property
+    def are_over(self) -> bool:
+        return all(search.is_over for search in self.searches.values())
+
+    def search(self, problem: Problem, hasty: bool = True, context: Sequence[Tree] = ()) -> Search:
+        """`context` is all else that a fallback of this search may rely on."""
+        key = repr([[*map(show, trees)] for trees in (problem.claims, problem.givens, context)])
+        if (key, hasty) not in self.searches:
+            self.searches[key, hasty] = Search(problem, hasty)
+        return self.searches[key, hasty]
 
     def prove(self, claims: Sequence[Tree], givens: Iterable[Tree], effort: int) -> Shown | None:
         return self.search(posed(claims, givens)).advance(effort).shown

@@ -3,13 +3,15 @@
 import pytest
 from flint import fmpq
 
-from pbverify.inequalities import boxes, changes, decision, estimates, monotone, search
+from pbverify.inequalities import algebraic, boxes, changes, decision, estimates, monotone, search
 from pbverify.inequalities.balls import Point
+from pbverify.inequalities.counterexamples import failing_claims
 from pbverify.inequalities.forms import ONE, ZERO, applied, variable
 from pbverify.inequalities.functions import exp
 from pbverify.inequalities.limits import limit
 from pbverify.inequalities.prover import Prover
 from pbverify.inequalities.statement import read
+from pbverify.precision import working_precision
 
 # A phrase of the proof, a statement, its conditions, and what fills {} to make it true and false.
 STEPS = [
@@ -22,6 +24,13 @@ STEPS = [
     ("log(x) as the new", "log(x)*log(log(x)) {} log(x) - 1", "", ">=", ">"),
     ("branch and bound", "sin(x)^3 >= x^3*cos(x)", "{} < x < 1", "0", "-0.001"),
     ("branch and bound", "cos(x) + cosh(x) {} 2", "-1 < x < 1", ">=", ">"),
+    (
+        "separate",
+        "kl(u, v) + kl(w, z) >= {}",
+        "0 < u < 1; 0 < v < 1; 0 < w < 1; 0 < z < 1",
+        "0",
+        "1e-30",
+    ),
     ("monotonicity", "log(1 + exp(x)) - x <= {}*exp(-x)", "x > 0", "1", "0.999"),
     ("root isolation", "exp(x) < 3", "x < {}", "1", "1.1"),
     ("", "x < sqrt(y) + {}", "x^2 < x + y; x > 0; y > 0", "1", "0.99"),
@@ -37,6 +46,18 @@ TRAPS = [
     ("exp(x) > 1", "x^2 + 1e10*x > 1", "x=-2e10"),  # the negative root of a quadratic
     ("exp(2*x) - 3*exp(x) + 2 >= 0", "x < 1e-20", "x=1e-21"),  # two positive roots
     ("log(1 + exp(x)) <= x + exp(-x) - 1e-30", "x > 0", "x=100"),
+]
+# False statements that look like the instances of a true one, with a point where they fail.
+LOOKALIKES = [
+    ("x > 0", "x < -9 or floor(log(x)) > 0", "x=-10"),
+    ("floor(x) + floor(y) >= floor(x + y)", "x > 0", "x=1/2 y=1/2"),
+    ("floor(x) < x", "x > 0", "x=1"),
+    ("(1 + x)^7 >= 1 + 7*x", "x < 5", "x=-9"),
+    ("(x + y)^9 >= x^9 + y^9", "x > 0", "x=2 y=-1"),
+    ("(x + y + z)^2 >= x^2 + y^2 + z^2", "x > 0; y > 0", "x=1 y=1 z=-1"),
+    ("(x + y + z)^2 <= 2*(x^2 + y^2 + z^2)", "x > 0", "x=1 y=1 z=1"),
+    ("exp(t*x + (1 - t)*y) <= t*exp(x) + (1 - t)*exp(y)", "t > 0", "t=2 x=0 y=1"),
+    ("(x*y)^2 >= x*y", "x > 0; y > 1", "x=1/4 y=2"),
 ]
 X, Y = variable("x"), variable("y")
 
@@ -78,6 +99,25 @@ def test_a_step_checks_its_hypotheses(statement, conditions, point, monkeypatch,
     assert fails_at(statement, conditions.split(";"), dict(x.split("=") for x in point.split()))
     ignore_samples(monkeypatch)
     assert judge(monkeypatch, statement, conditions, "", 300).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("statement", "conditions", "point"), LOOKALIKES)
+def test_a_generalisation_keeps_only_true_facts(statement, conditions, point):
+    """The problem's own search is left out, since its counterexample would hide a fault."""
+    problem, attempts = read(statement, conditions.split(";")), search.Attempts()
+    values = {x: fmpq(value) for x, value in (pair.split("=") for pair in point.split())}
+    assert failing_claims(problem, values)
+    with working_precision(256):
+        unsearched = search.Search(problem, hasty=False)
+        assert decision._more_generally(problem, attempts, unsearched, 1) is None
+    assert attempts.searches
+
+
+@pytest.mark.parametrize(("c", "region"), [(3, ()), (1, (Y,)), (-3, (-X, -Y))])
+def test_scaling_covers_each_sign(prover, c, region):
+    f = X**3 * c + Y**3 if c == 1 else X * X + X * Y * c + Y * Y
+    assert algebraic.homogeneous(prover, f, region, 2) is None
+    assert algebraic.homogeneous(prover, X * X + X * Y + Y * Y, region, 2)
 
 
 @pytest.fixture
