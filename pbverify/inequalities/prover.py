@@ -194,7 +194,8 @@ class Prover:
             if found := self.semidefinite(base, region, depth):
                 sign, proof = sign * found[0], proof + found[1]
             elif len(self.seen(base, region)) == 2:
-                plane = self.strategy.plane(self, base, region) if base.size[0] else None
+                is_curve = base.size[0] and len(f.variables) == 1
+                plane = self.strategy.plane(self, base, region) if is_curve else None
                 simply = self.by_cases(f, region, [plane], depth) if plane else None
                 return simply or self.by_cases(f, region, [base], depth)
             else:

@@ -31,7 +31,8 @@ _COUNT = "count'"  # which no statement can use
 
 def as_sums(problem: Problem, attempts: Attempts, effort: int) -> Shown | None:
     lengths = {len(operands(part, "+")) for claim in problem.claims for part in claim.walk()}
-    for length in sorted(lengths - {1}, reverse=True)[:2]:
+    # Two terms are usually quicker as they stand, so they wait for a later round.
+    for length in sorted(lengths - ({1} if effort > 2 else {1, 2}), reverse=True)[:2]:
         series = _Series(length)
         claims = [rewritten(claim, series.summed) for claim in problem.claims]
         columns = dict(series.columns)

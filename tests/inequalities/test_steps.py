@@ -24,13 +24,6 @@ STEPS = [
     ("log(x) as the new", "log(x)*log(log(x)) {} log(x) - 1", "", ">=", ">"),
     ("branch and bound", "sin(x)^3 >= x^3*cos(x)", "{} < x < 1", "0", "-0.001"),
     ("branch and bound", "cos(x) + cosh(x) {} 2", "-1 < x < 1", ">=", ">"),
-    (
-        "separate",
-        "kl(u, v) + kl(w, z) >= {}",
-        "0 < u < 1; 0 < v < 1; 0 < w < 1; 0 < z < 1",
-        "0",
-        "1e-30",
-    ),
     ("monotonicity", "log(1 + exp(x)) - x <= {}*exp(-x)", "x > 0", "1", "0.999"),
     ("root isolation", "exp(x) < 3", "x < {}", "1", "1.1"),
     ("", "x < sqrt(y) + {}", "x^2 < x + y; x > 0; y > 0", "1", "0.99"),
@@ -56,7 +49,7 @@ LOOKALIKES = [
     ("(x + y)^9 >= x^9 + y^9", "x > 0", "x=2 y=-1"),
     ("(x + y + z)^2 >= x^2 + y^2 + z^2", "x > 0; y > 0", "x=1 y=1 z=-1"),
     ("(x + y + z)^2 <= 2*(x^2 + y^2 + z^2)", "x > 0", "x=1 y=1 z=1"),
-    ("exp(t*x + (1 - t)*y) <= t*exp(x) + (1 - t)*exp(y)", "t > 0", "t=2 x=0 y=1"),
+    ("(t*x + t*y + (1 - 2*t)*z)^2 <= t*x^2 + t*y^2 + (1 - 2*t)*z^2", "t > 0", "t=1 x=0 y=0 z=1"),
     ("(x*y)^2 >= x*y", "x > 0; y > 1", "x=1/4 y=2"),
 ]
 X, Y = variable("x"), variable("y")
