@@ -113,8 +113,11 @@ def _more_generally(
 def _narrowing(problem: Problem, shown: Shown) -> set[str]:
     """The assumptions of a more general proof that may leave out points of the problem's domain."""
     # Under an `or`, the statement can have a value where one of its parts has none.
-    has_or = any(part.op == "or" for t in (*problem.claims, *problem.givens) for part in t.walk())
-    return {text for text, narrows in shown.assumptions.items() if narrows or has_or}
+    return {text for text, narrows in shown.assumptions.items() if narrows or _has_or(problem)}
+
+
+def _has_or(problem: Problem) -> bool:
+    return any(part.op == "or" for t in (*problem.claims, *problem.givens) for part in t.walk())
 
 
 def _counterexample(problem: Problem, attempts: Attempts) -> Values | None:
@@ -150,16 +153,27 @@ def _in_dimensions(
         with suppress(Stalled):
             if not arrays.obstacle:
                 shown = in_every_dimension(problem.claims, problem.givens, arrays, attempts, effort)
-        if shown is None:
+        narrowing = _narrowing(problem, shown) if shown else set()
+        if shown is None or narrowing:
             for instance in _instances(problem, attempts, effort):
                 if (values := _failing_point(instance.problem, attempts, effort)) is not None:
                     yield _refuted_in(instance, values), True
+        if narrowing and not _is_narrowed_anyway(problem, attempts):
+            needed = "; ".join(sorted(narrowing))
+            shown, reason = None, f"the proof that was found needs a further condition: {needed}."
+        if shown is None:
             yield Judgement("unknown", reason), effort > 1 and attempts.are_over
         elif _has_instance(problem, attempts):
             steps = (Step(_notation(arrays)), *shown.steps)
             yield _proved(replace(shown, steps=steps), " for every dimension"), True
         else:
             yield _vacuous(shown), True
+
+
+def _is_narrowed_anyway(problem: Problem, attempts: Attempts) -> bool:
+    """Whether it is so in one dimension too, as for x^p with a real p, and not for x^d."""
+    line = attempts.search(Instance(problem, 0, 1).problem).advance(1)
+    return line.inhabited and any(line.cases.assumptions.values()) and not _has_or(problem)
 
 
 def _refuted_in(instance: Instance, values: Values) -> Judgement:

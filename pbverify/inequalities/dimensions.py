@@ -13,6 +13,7 @@ from pbverify.inequalities.trees import (
     bearing_on,
     call,
     combine,
+    divergences,
     filled,
     name,
     operation,
@@ -42,6 +43,13 @@ def _as_stated(
     claims: Sequence[Tree], givens: Sequence[Tree], arrays: Arrays, attempts: Attempts, effort: int
 ) -> Shown | None:
     setting = _Setting.of(claims, givens, arrays, attempts)
+    for divergence in divergences(*(fold.entry for fold in setting.folds.values())):
+        # The sums become real variables, so no term may be infinite.
+        finite = filled("0 < v < 1", v=divergence.args[1])
+        known = [given for given in givens if not variables(given) & set(setting.folds)]
+        lemma = attempts.prove([finite], bearing_on([finite], known), effort)
+        if lemma is None or lemma.where_defined().assumptions:
+            return None
     for product, fold in setting.folds.items():
         if fold.op == "prod" and product in setting.signs:
             return _by_logarithms(claims, setting, product, effort)

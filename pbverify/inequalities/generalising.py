@@ -16,6 +16,7 @@ from pbverify.inequalities.statement import Problem, posed
 from pbverify.inequalities.trees import (
     RELATIONS,
     combine,
+    divergences,
     filled,
     integer,
     name,
@@ -118,7 +119,7 @@ def _repeated_part(problem: Problem) -> Tree | None:
     for text in sorted(repeated, key=len, reverse=True)[:20]:
         part, named = repeated[text], _naming(problem, repeated[text], "part'")
         left = variables(*named.claims, *_holding(named.givens, "part'"))
-        is_number = not any(inner.op in RELATIONS for inner in part.walk())
+        is_number = not divergences(part) and not any(x.op in RELATIONS for x in part.walk())
         if is_number and "part'" in variables(*named.claims) and variables(part) - left:
             return part
     return None
@@ -165,7 +166,7 @@ def with_named_floors(problem: Problem, attempts: Attempts, effort: int) -> Show
 
     claims = [general(claim, wanted=True) for claim in problem.claims]
     givens = [general(given, wanted=False) for given in problem.givens]
-    if not facts:
+    if not facts or divergences(*facts.values()):
         return None
     shown = attempts.prove(claims, [*givens, *facts.values()], effort)
     heading = f"As floor(x) is an integer in (x - 1, x], it follows from {_stated(claims)}"

@@ -12,6 +12,7 @@ from pbverify.inequalities.search import Attempts, Shown, domain
 from pbverify.inequalities.statement import Problem, posed
 from pbverify.inequalities.trees import (
     combine,
+    divergences,
     filled,
     integer,
     joined,
@@ -43,6 +44,8 @@ def as_sums(problem: Problem, attempts: Attempts, effort: int) -> Shown | None:
         givens = [rewritten(given, series.summed) for given in problem.givens]
         givens = [given for given in givens if not variables(given) & hidden]
         givens += [filled("n == k", n=name(_COUNT), k=integer(length))]
+        if divergences(*(entry for column in series.columns.values() for entry in column)):
+            continue
         givens += _for_every_entry(problem.givens, columns)
         # What a vector's entries need in order to be defined is hidden from the general problem.
         lemmas = Shown()

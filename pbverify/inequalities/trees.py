@@ -83,6 +83,11 @@ def variables(*trees: Tree) -> set[str]:
     return names - set(CONSTANTS)
 
 
+def divergences(*trees: Tree) -> list[Tree]:
+    """The calls of kl. Only they can be infinite, and a variable cannot stand for that."""
+    return [part for tree in trees for part in tree.walk() if part.args and operation(part) == "kl"]
+
+
 def bearing_on(claims: Iterable[Tree], givens: Sequence[Tree]) -> list[Tree]:
     """The givens that share a variable with a claim, directly or through one another."""
     names, size = variables(*claims), -1

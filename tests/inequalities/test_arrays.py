@@ -113,6 +113,21 @@ def test_a_tight_statement_and_its_neighbour(statement, conditions, true, false)
     assert is_counterexample(statement, conditions.split("; "), result)
 
 
+@pytest.mark.parametrize(
+    ("statement", "conditions"),
+    [
+        # Each is false, but true on the part of its domain that a careless proof would cover.
+        ("prod(a) >= 0 and sum(a + b) > sum(b)", "vector a, b; a >= 0"),
+        ("sum(kl(1, b)) < sum(kl(1, b)) + 1", "vector b; 0 <= b <= 1"),
+        ("(-1)^d > 0", "vector a"),
+        ("sum(a^d) >= 0", "vector a"),
+        ("sum(a) >= 0", "vector a; sum(a) < 0 or sum(sqrt(a)) > 0"),
+    ],
+)
+def test_no_part_of_the_domain_is_left_out(statement, conditions):
+    assert judge(statement, f"{conditions}; d >= 2", rounds=1).verdict != "proved"
+
+
 def test_a_counterexample_has_the_least_dimension_for_its_values():
     result = judge("trace(X) <= 2", "symmetric X; X == 1")
     assert result.counterexample == {"d": "3", "X": "[[1, 0, 0], [0, 1, 0], [0, 0, 1]]"}
@@ -141,6 +156,8 @@ def test_what_diagonal_matrices_or_no_vectors_satisfy_is_not_proved(statement, c
     [
         ("sum(log(x)) <= sum(x)", "vector x", ["x[i] > 0"]),
         ("dot(a, a)/norm(a) == norm(a)", "vector a", ["sqrt(sum(a[i]^2)) != 0"]),
+        ("sum(a^p) >= 0", "vector a; p > 1", ["a[i] > 0, or a[i] == 0 and p >= 0"]),
+        ("sum(kl(a, b)) >= 0", "vector a, b; 0 < a < 1; 0 < b < 1", []),
         ("trace(I) == d", "symmetric X", ["d is the dimension"]),
         ("dot(d, d) >= 0", "vector d", []),
     ],
