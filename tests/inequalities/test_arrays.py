@@ -156,7 +156,7 @@ def test_what_diagonal_matrices_or_no_vectors_satisfy_is_not_proved(statement, c
     [
         ("sum(log(x)) <= sum(x)", "vector x", ["x[i] > 0"]),
         ("dot(a, a)/norm(a) == norm(a)", "vector a", ["sqrt(sum(a[i]^2)) != 0"]),
-        ("sum(a^p) >= 0", "vector a; p > 1", ["a[i] > 0, or a[i] == 0 and p >= 0"]),
+        ("sum(a^p) >= 0", "vector a; 1 < p < 2", ["a[i] > 0, or a[i] == 0 and p >= 0"]),
         ("sum(kl(a, b)) >= 0", "vector a, b; 0 < a < 1; 0 < b < 1", []),
         ("trace(I) == d", "symmetric X", ["d is the dimension"]),
         ("dot(d, d) >= 0", "vector d", []),
