@@ -29,7 +29,9 @@ def of_flow(translation: Translation) -> Injectivity:
     inverse = ("follow the same field backwards in time",)
     if all(_is_bounded_in_time(translation, rate) for rate in rates):
         reason = f"The field is locally Lipschitz for every {objectives(rule)} objective"
-        return Injectivity("always", f"{reason}, so two paths never meet.", inverse=inverse)
+        is_confined = any(map(rule.reads_state, rule.assumptions))
+        reason += ", so two paths never meet" + " while they keep to the assumptions" * is_confined
+        return Injectivity("always", f"{reason}.", inverse=inverse)
     timed = [show(needed) for needed in requirements(*rates) if rule.clock in names_in(needed)]
     return Injectivity(
         "conditional",

@@ -58,7 +58,13 @@ class _Expansion:
         self.algebra, self.eta, self.index = algebra, eta, eta.variables[0]
 
     def _at_zero(self, value: Ratio) -> Ratio:
-        return self.algebra.replace(value, {self.index: Ratio.of(0)})
+        def change(variable: int, args: list[Ratio]) -> Ratio | None:
+            is_power = self.algebra.atoms[variable].op == "power"
+            if is_power and not args[0] and not self.algebra.signs.is_positive(args[1]):
+                raise Undefined("a power of eta may be negative")
+            return Ratio.of(0) if variable == self.index else None
+
+        return self.algebra.rewrite(value, change)
 
     def is_singular(self, variable: int) -> bool:
         try:

@@ -175,14 +175,10 @@ def verdict(
     is_exact = not bounds and not provisos and all(makes_singular(display(p)) for p in pivots)
     needs_regular = any(n.if_regular for n in needs)
     remark = _first_step_remark(translation, pivots)
-    # Hyperparameters can be chosen to meet a condition, but a run goes through every k.
-    clock = translation(name("k")).variables[0]
-    is_timed = remark or any(
-        {*algebra.having(algebra.within(pivot), "symbol")} == {clock} for pivot in pivots
-    )
+    is_unavoidable = remark or any(_may_be_unavoidable(translation, pivot) for pivot in pivots)
     has_hessian = objectives(rule) != "C^2"
     return Injectivity(
-        "always" if is_exact and not is_timed else "conditional",
+        "always" if is_exact and not is_unavoidable else "conditional",
         _exact_reason(translation, conditions, needs_regular)
         if is_exact
         else _reason(translation, conditions),
@@ -217,6 +213,18 @@ def _reason(translation: Translation, conditions: tuple[Expr, ...]) -> str:
                 f"{show(part, translation.rule)} bounds the norm of {matrix} everywhere."
             )
     return " ".join(sentences)
+
+
+def _may_be_unavoidable(translation: Translation, pivot: Ratio) -> bool:
+    """Whether it may vanish at some k or d, which nobody chooses, however small the step is."""
+    algebra = translation.algebra
+    if not algebra.reaching(pivot, [*translation(name("k")).variables, *algebra.d.variables]):
+        return False
+    with suppress(Undefined):
+        if "eta" in translation.rule.hyperparameters:
+            no_step = {translation(name("eta")).variables[0]: Ratio.of(0)}
+            return not algebra.signs.is_non_zero(algebra.replace(pivot, no_step))
+    return True
 
 
 def _first_step_remark(translation: Translation, pivots: list[Ratio]) -> str | None:

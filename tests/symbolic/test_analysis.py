@@ -88,6 +88,7 @@ def test_a_series_is_right_to_its_order(text):
         ("h = h - a*grad(h)", 2, "no hyperparameter eta"),
         ("h = h - (eta + a)*grad(h)", 2, "does not vanish"),
         ("optimistic_gradient", 2, "by itself"),
+        ("h = h - eta*eta^(-p)*grad(h)", 1, "not bounded"),
         ("gd", -1, "whole number"),
     ],
 )

@@ -264,6 +264,19 @@ def test_a_step_that_is_singular_at_some_k_is_not_always_injective(rule):
 
 
 @pytest.mark.parametrize(
+    "factor", ["max(0, 1 - k/T)", "where(k < T, mu, 0)", "((k + 1) % n != 0)", "(1 - d/200)"]
+)
+def test_a_step_that_no_step_size_keeps_regular_has_a_condition(factor):
+    rule = "v = {}*v - eta*grad(h); h = h + v"
+    assert pb.derive(rule.format(factor)).condition
+    assert pb.derive(rule.format(f"(1 - eta*{factor})")).injective == "always"
+
+
+def test_a_flow_that_can_leave_its_assumptions_says_so():
+    assert "while they keep to" in pb.derive("assume h > 0; dh/dt = -sqrt(h)").reason
+
+
+@pytest.mark.parametrize(
     "rate",
     [
         "h/(1 - t)",
