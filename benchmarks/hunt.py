@@ -114,6 +114,8 @@ def problem(group, index):
     linear = group.volume == "trace" or "matrix" in RULES[group.rule] or shared.random() < 0.85
     model = str(shared.choice(["linear", "linear", "least_squares"])) if linear else "mlp:2"
     batch = m // 2 if shared.random() < 0.2 and not group.is_flow else None
+    if (group.start, group.volume) == ("random", "auto"):  # every rule gets room to memorise
+        (m, size), model, batch = (12, 40), "linear", None
     temper = str(rng.choice(TEMPERS[0], p=TEMPERS[1]))
     wild = temper == "wild"
     kind = str(
