@@ -1,6 +1,6 @@
 """A hunt for wrong certificates, on generated problems whose true error is known.
 
-python benchmarks/hunt.py [--runs 16] [--rules rmsprop,adam] [--starts random,rest] [--log FILE]
+python benchmarks/hunt.py [--runs 22] [--rules rmsprop,adam] [--starts random,rest] [--log FILE]
 
 It uses nothing but `pb.certify`, so it also runs on other versions of the package. Each problem is
 a finite population with a known chance of each label. Runs come in groups that share a rule, a
@@ -210,7 +210,7 @@ def report(results):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--runs", type=int, default=16, help="in each group")
+    parser.add_argument("--runs", type=int, default=22, help="in each group")
     parser.add_argument("--rules", default=",".join(RULES))
     parser.add_argument("--starts", default="random,rest" + ",staged" * ("stages" in KNOWN))
     parser.add_argument("--log", default=os.devnull, help="a file for each run's result, as JSON")
