@@ -13,6 +13,7 @@ from pbverify.rules.rule import Rule
 
 TOLERANCE = 1e-10  # on each coordinate's error, relative to its scale
 _SOLVER_TOLERANCE = 2e-12
+_MOST_WIDTHS = 1e7
 _TINY = 1e-150
 
 
@@ -27,7 +28,9 @@ def round_trip_error(
     """The largest relative distance between the state and its reconstruction."""
     found = undo(rule, objective, after, names, widths)
     scales = _scales(after, widths)
-    errors = {v: abs(found[v] - before[v]) / (scales[v] + abs(before[v])) for v in after}
+    errors = {
+        v: abs(found[v] - before[v]) / (scales[v] + _size(before[v], widths[v])) for v in after
+    }
     return largest(ravel_pytree(errors)[0])
 
 
@@ -108,6 +111,11 @@ def _typical(x: Array) -> Array:
     return jnp.sqrt(jnp.mean(x * x)) + _TINY
 
 
+def _size(x: Array, width: Array) -> Array:
+    """Far from 0, a relative tolerance alone would pass folds as wide as the start."""
+    return jnp.minimum(abs(x), _MOST_WIDTHS * width)
+
+
 def _scales(after: State, widths: State) -> State:
     """A coordinate near 0 is judged against its start's width, or less if the run has shrunk."""
-    return {v: abs(x) + jnp.minimum(widths[v], _typical(x)) for v, x in after.items()}
+    return {v: _size(x, widths[v]) + jnp.minimum(widths[v], _typical(x)) for v, x in after.items()}

@@ -42,8 +42,10 @@ def update_errors(rule: Rule, value: Evaluator) -> State:
     penalty = jnp.zeros(())
     for constant in dict.fromkeys(coefficients):
         if constant.kind is not Kind.MATRIX:
-            allowed = _WORST_CONSTANT * jnp.maximum(abs(value(constant)), 1)
-            penalty += jnp.where(jnp.any(UNIT * error_of(constant, value) > allowed), jnp.inf, 0)
+            size, error = abs(value(constant)), UNIT * error_of(constant, value)
+            unused = ~jnp.isfinite(size)  # or else the state shows it
+            accurate = unused | (error <= _WORST_CONSTANT * jnp.maximum(size, 1))
+            penalty += jnp.where(jnp.all(accurate), 0, jnp.inf)
     known: dict[Expr, Error] = {part: None for part in varying if not varying[part]}
     errors = {v: error_of(update, value, known) + penalty for v, update in rule.updates.items()}
     for v in rule.implicit:  # the root is that of an equation which is off by its residual
@@ -77,7 +79,8 @@ def _passed_on(expr: Expr, args: list[Array], index: int, error: Array) -> Array
         return error
     if expr.op == "/":  # one reciprocal serves both arguments, and a division is slow
         inverse = abs(1 / args[1])
-        return error * inverse * (abs(args[0]) * inverse if index else 1)
+        passed = error * inverse * (abs(args[0]) * inverse if index else 1)
+        return jnp.where(inverse == 0, 0, passed) if index else passed
 
     def along(x: Array) -> Array:
         return operate(expr, [*args[:index], x, *args[index + 1 :]])

@@ -19,6 +19,7 @@ from pbverify.numeric.evaluate import Evaluator, Hyper, State
 from pbverify.numeric.motion import Charged, Flow, Motion, Step
 from pbverify.numeric.program import BATCH, END_TIME, Carry, Context, Failure, Program
 from pbverify.numeric.step import dimension_of
+from pbverify.numeric.threads import lapack_threads_for
 
 __all__ = ["BATCH", "END_TIME", "Carry", "Context", "Failure", "Program"]
 
@@ -53,8 +54,11 @@ def run_chunk(
 ) -> Carry:
     """Go on towards step `stop`, for at most a chunk. `table` has each step's inputs."""
     inputs, end = chunk_inputs(table, int(carry.k), stop)
-    reached = _compile(program)(carry, inputs, end, context)
-    if int(reached.failure):  # keeping a copy at every step would cost more than going over them
+    dense = program.route == "exact" and program.trusts_derivatives
+    with lapack_threads_for(dimension_of(program.rule, carry.state) if dense else 0):
+        reached = _compile(program)(carry, inputs, end, context)
+        failed = int(reached.failure)
+    if failed:  # keeping a copy at every step would cost more than going over them
         before = _compile(program)(carry, inputs, int(reached.k), context)
         return reached._replace(state=before.state)
     return reached

@@ -13,7 +13,7 @@ from itertools import permutations
 from operator import add, mul
 from typing import NamedTuple
 
-from pbverify.rules.expr import ONE, TWO, ZERO, Expr, Kind, fold, node, number, with_args
+from pbverify.rules.expr import ONE, TWO, ZERO, Expr, Kind, as_vector, fold, node, number, with_args
 
 _MOST_TERMS = 24  # pairs are tried only in sums up to this long
 
@@ -55,8 +55,9 @@ class _Product(NamedTuple):
 
     def expr(self) -> Expr:
         factors = [base if n == 1 else base ** number(n) for base, n in self.powers.items()]
-        plain = self.coefficient == 1 and factors
-        return reduce(mul, factors if plain else [number(self.coefficient), *factors])
+        if abs(self.coefficient) != 1 or not factors:
+            return reduce(mul, factors, number(self.coefficient))
+        return reduce(mul, factors) if self.coefficient > 0 else -reduce(mul, factors)
 
 
 _UNITY = _Product(Fraction(1), {})
@@ -69,8 +70,10 @@ def stabilised(formula: Expr) -> Expr:
         if new.kind is Kind.MATRIX:
             return new
         if new.op in ("+", "-"):
-            return _difference(new)
-        return _logarithm(args[0]) if new.op == "log" else new
+            new = _difference(new)
+        elif new.op == "log":
+            new = _logarithm(args[0])
+        return as_vector(new) if old.kind is Kind.VECTOR else new  # a vector may have cancelled
 
     return fold(formula, rewrite)
 

@@ -6,6 +6,7 @@ import optax
 import pytest
 
 import pbverify as pb
+from benchmarks.promise import staircase
 
 rng = np.random.default_rng(3)
 ROWS = rng.normal(size=(24, 40)) / 40**0.5, rng.integers(2, size=24)
@@ -38,6 +39,12 @@ def test_a_run_with_no_proof_and_no_fold_is_taken_on_trust():
     cert = from_rest(0.8, 5, 12)
     assert cert.injectivity == "assumed"
     assert cert.bound >= 0.5
+
+
+def test_a_fold_far_from_0_is_not_lost_in_the_round_trips_tolerance():
+    model = pb.Model(np.zeros(1), lambda h, x, y: staircase(h - 1e10, x, y), lambda h, x, y: y)
+    cert = pb.certify("gd", model, SMALL, {"eta": 1.0}, 1, 0.5, seed=0, centre=np.array([1e10]))
+    assert "round trip" in cert.reason
 
 
 def test_the_volume_is_right_with_noise_a_vector_and_the_users_functions():

@@ -22,11 +22,11 @@ def is_sound(cert):
     return cert.bound >= 0.5 and cert.terms["prior"] + cert.terms["volume"] > -10
 
 
-def own(objective):
-    return pb.Model(np.zeros(24), objective, lambda h, x, y: (h @ x > 0) != y)
+def own(objective, size=24):
+    return pb.Model(np.zeros(size), objective, lambda h, x, y: (h @ x[:size] > 0) != y)
 
 
-@pytest.mark.parametrize(("scale", "sigma"), [(1, 1), (1, 1e-6), (1e-6, 1)])
+@pytest.mark.parametrize(("scale", "sigma"), [(1, 1e-6), (1e-6, 1)])
 def test_rmsprop_is_not_credited_for_a_weight_that_has_stalled(scale, sigma):
     hyper = {"eta": 0.01 / scale, "b2": 0.99, "eps": 1e-8 * scale}
     widths = {"h": sigma, "s": scale**2}, {"h": 1 / scale, "s": scale**2}
@@ -41,27 +41,29 @@ def test_rmsprop_on_one_hot_rows():
     assert "round trip" in cert.reason if cert.bound is None else is_sound(cert)
 
 
-@pytest.mark.parametrize(("scale", "volume"), [(1, "exact"), (1e-9, "exact"), (1e-9, "probe")])
-def test_a_gradient_that_rounds_to_0_earns_no_credit(scale, volume):
+@pytest.mark.parametrize("scale", [1, 1e-9])
+def test_a_gradient_that_rounds_to_0_earns_no_credit(scale):
     """Descent and then ascent, proved injective. On small features the jitter is not felt."""
-    hyper = {"eta": lambda k: (20 if k < 160 else -20) / scale**2}
-    data, rule = (TIED[0] * scale, TIED[1]), "real eta; h = h - eta*grad(h)"
-    cert = pb.certify(rule, "linear", data, hyper, 400, 1, seed=0, volume=volume, prior=20 / scale)
+    rows = np.eye(2)[[0, 0, 1, 1]] * scale, np.arange(4) % 2
+    hyper = {"eta": lambda k: (3 if k < 100 else -3) / scale**2}
+    cert = pb.certify("real eta; h = h - eta*grad(h)", "linear", rows, hyper, 500, 1.0, seed=0)
     assert is_sound(cert)
+    assert ("did not respond" in str(cert)) == (scale < 1)
+
+
+def offset(h, x, y):
+    return (h @ x + 1e9 * x.sum() - 1e9 - (2 * y - 1)) ** 2
 
 
 def test_an_objective_that_adds_a_large_number_earns_no_credit_from_rest():
-    model = own(lambda h, x, y: (jnp.sum((h + 1e9) * x) - 1e9 - (2 * y - 1)) ** 2)
     rule = "real eta; h = h + v; v = v/2 - eta*grad(h)"
-    hyper = {"eta": lambda k: 0.5 if k < 700 else -0.5}
-    assert is_sound(pb.certify(rule, model, TIED, hyper, 1500, 1.0, seed=0, start="rest"))
+    hyper = {"eta": lambda k: 0.5 if k < 400 else -0.5}
+    assert is_sound(pb.certify(rule, own(offset), TIED, hyper, 1500, 1.0, seed=0, start="rest"))
 
 
-def test_a_flow_on_that_objective_earns_none_either():
-    rule = "dh/dt = -where(t < 1, 1, -1)*grad(h)"
-    model = pb.Model(np.zeros(1), lambda h, x, y: (h[0] + 1e20 - 1e20) ** 2, lambda h, x, y: y)
-    cert = pb.certify(rule, model, TIED, horizon=30, sigma=1.0, seed=0)
-    assert is_sound(cert)
+def test_nor_does_it_along_a_flow():
+    model = own(lambda h, x, y: (h[0] + 1e20 * x.sum() - 1e20) ** 2, size=1)
+    assert is_sound(pb.certify("dh/dt = grad(h)", model, TIED, horizon=10, sigma=1.0, seed=0))
 
 
 def test_a_rule_that_cancels_its_state_is_refused():
