@@ -2,7 +2,7 @@
 
 from benchmarks.contenders import certified, dense, lanczos, least_seconds, make_setup, plain
 
-ROUNDS = 6
+ROUNDS = 4
 LINEAR_STEPS, NETWORK_STEPS = 1800, 64
 
 
@@ -63,9 +63,22 @@ def exact(title, rows, model, rule_name, steps, rounds=ROUNDS):
     report(title, setup, least_seconds(contenders, rounds), "exact")
 
 
+def from_rest(digits):
+    setup = make_setup(digits, "linear", "heavy_ball", None, start="rest", assume_injective=True)
+    contenders = {
+        "proved": certified(setup, 4, watch_folds=False),
+        "with the tests for a fold": certified(setup, 4, watch_folds=True),
+        "with a Hessian product for each column": certified(
+            setup, 4, hessian=None, watch_folds=False
+        ),
+    }
+    report("digits, softmax, from rest", setup, least_seconds(contenders, 2), "proved")
+
+
 def main(images, digits):
     for case in (hessian_free, linear, whitened, network):
         case(images)
     exact("softmax, gd", images, "linear", "gd", 2, rounds=1)
     exact("digits, softmax, gd", digits, "linear", "gd", 16)
     exact("digits, network, rmsprop", digits, "mlp:16", "rmsprop", 4)
+    from_rest(digits)

@@ -29,6 +29,7 @@ class Failure(IntEnum):
     VOLUME = 4  # the charge is not finite, or what its route needs does not hold
     DIGITS = 5  # rounding errors in the step or its formula are too large to allow for
     FOLD = 6  # of a run from rest
+    TOO_FINE = 7  # the rule has a feature that is too small for the tests of a fold to see
 
 
 @dataclass(frozen=True)

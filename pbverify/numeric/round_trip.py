@@ -6,14 +6,16 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from pbverify.numeric import anderson, narrow, rest
-from pbverify.numeric.evaluate import Evaluator, Hyper, Objective, State, largest
+from pbverify.numeric.evaluate import OPAQUE, Evaluator, Hyper, Objective, State, largest
+from pbverify.numeric.rounding import UNIT, update_errors
 from pbverify.numeric.step import dimension_of
 from pbverify.rules.expr import Expr, next_value, nodes, substitute
 from pbverify.rules.rule import Rule
 
 TOLERANCE = 1e-10  # on each coordinate's error, relative to its scale
 _SOLVER_TOLERANCE = 2e-12
-_MOST_WIDTHS = 1e7
+_MOST_WIDTHS = 1e4
+_STRAIGHTNESS, _ROUNDINGS = 1e-4, 8
 _TINY = 1e-150
 
 
@@ -32,6 +34,32 @@ def round_trip_error(
         v: abs(found[v] - before[v]) / (scales[v] + _size(before[v], widths[v])) for v in after
     }
     return largest(ravel_pytree(errors)[0])
+
+
+def is_straight(rule: Rule, value: Evaluator) -> Array:
+    """Whether the rule's own arithmetic follows its derivative across the tolerance.
+
+    A finer feature, such as the teeth of `h % 1e-12`, folds unseen and has a slope that misleads.
+    """
+    if rest.is_linear(rule):
+        return jnp.asarray(True)
+    calls = [part for part in nodes(*rule.updates.values()) if part.op in OPAQUE]
+    inputs = [*map(rule.before, rule.state), *calls]
+
+    def step(given: list[Array]) -> State:
+        known = dict(zip(inputs, given, strict=True))
+        again = Evaluator(value.objective, value.dimension, value.names, value.after, known)
+        return {v: again(update) for v, update in rule.updates.items()}
+
+    here = list(map(value, inputs))
+    there = [x * (1 - TOLERANCE) for x in here]
+    moves = [far - near for near, far in zip(here, there, strict=True)]
+    (near, predicted), far = jax.jvp(step, (here,), (moves,)), step(there)
+    straight, errors = jnp.asarray(True), update_errors(rule, value)
+    for v, move in zip(rule.state, moves, strict=False):
+        allowed = _STRAIGHTNESS * (abs(move) + abs(predicted[v])) + _ROUNDINGS * UNIT * errors[v]
+        straight &= jnp.all(abs(far[v] - near[v] - predicted[v]) <= allowed + _TINY)
+    return straight
 
 
 def undo(

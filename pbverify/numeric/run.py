@@ -120,6 +120,8 @@ def _advance(
         Failure.VOLUME: jnp.isfinite(tallies["volume"]),
         Failure.DIGITS: jnp.isfinite(total) & (taken.charged.error <= _WORST_ROUNDING),
     }
+    if program.round_trip or (program.watch_folds and motion.duration is None):
+        checks[Failure.TOO_FINE] = round_trip.is_straight(program.rule, motion.value)
     error = jnp.maximum(carry.round_trip_error, error)
     reached = Carry(after, carry.k, tallies, carry.failure, error, taken.basis)
     return _unless_failed(reached, checks | taken.checks)

@@ -42,9 +42,17 @@ def test_a_run_with_no_proof_and_no_fold_is_taken_on_trust():
 
 
 def test_a_fold_far_from_0_is_not_lost_in_the_round_trips_tolerance():
-    model = pb.Model(np.zeros(1), lambda h, x, y: staircase(h - 1e10, x, y), lambda h, x, y: y)
-    cert = pb.certify("gd", model, SMALL, {"eta": 1.0}, 1, 0.5, seed=0, centre=np.array([1e10]))
+    model = pb.Model(
+        np.zeros(1), lambda h, x, y: staircase(1e3 * (h - 1e7), x, y), lambda h, x, y: y
+    )
+    cert = pb.certify("gd", model, SMALL, {"eta": 1e-6}, 1, 5e-4, seed=0, centre=np.array([1e7]))
     assert "round trip" in cert.reason
+
+
+def test_teeth_finer_than_that_tolerance_are_refused():
+    hyper = {"eta": 0.1, "c": 0.019, "q": 1e-12}
+    cert = pb.certify("h = h - eta*grad(h) + c*(h % q)", "linear", SMALL, hyper, 1, 1.0, seed=0)
+    assert "too fine" in cert.reason
 
 
 def test_the_volume_is_right_with_noise_a_vector_and_the_users_functions():

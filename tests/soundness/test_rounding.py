@@ -10,6 +10,8 @@ import pytest
 
 import pbverify as pb
 
+pytestmark = pytest.mark.filterwarnings("ignore:This run is bound to be vacuous")
+
 rng = np.random.default_rng(3)
 ONE_HOT = np.eye(200)[rng.integers(200, size=40)], rng.integers(2, size=40)
 # Four features are seen with both labels, and their weights end at 0. The rest are memorised.
@@ -48,7 +50,7 @@ def test_a_gradient_that_rounds_to_0_earns_no_credit(scale):
     hyper = {"eta": lambda k: (3 if k < 100 else -3) / scale**2}
     cert = pb.certify("real eta; h = h - eta*grad(h)", "linear", rows, hyper, 500, 1.0, seed=0)
     assert is_sound(cert)
-    assert ("did not respond" in str(cert)) == (scale < 1)
+    assert any("did not respond" in one.evidence for one in cert.assumptions) == (scale < 1)
 
 
 def offset(h, x, y):
@@ -102,7 +104,6 @@ def test_a_saturated_step_pays_its_true_volume():
     assert cert.terms["volume"] == pytest.approx(true, rel=1e-12)
 
 
-@pytest.mark.filterwarnings("ignore:This run is bound to be vacuous")
 def test_a_formula_that_cancels_in_no_known_way_is_refused():
     rule = "h = h - a*b*h"
     near, nearer = (

@@ -47,6 +47,11 @@ def refusal(dynamics: Tracked, course: Course, carry: Carry, step: str) -> Refus
     if failure is Failure.OUTSIDE:
         assumed = " and ".join(show(a) for a in rule.assumptions if rule.reads_state(a))
         return Refusal(f"At {step} the state breaks the rule's assumption {assumed}.")
+    if failure is Failure.TOO_FINE:
+        return not_injective(
+            f"Injectivity is not established: at {step} the rule jumps or bends within a relative "
+            f"{round_trip.TOLERANCE:g} of the state, so it may fold on too fine a scale to test."
+        )
     advice = _after_failure(dynamics, course, carry)
     if failure is Failure.DIVERGED:
         causes = dynamics.divergence_causes()

@@ -40,8 +40,7 @@ class System:
         self.matrices = {n: make_matrix(n, given[n], task.problem) for n in rule.matrices}
         self.constants = make_constants(rule, given, task.problem.model)
         self.analysis = analyse(rule)
-        # A block determinant is no cheaper than the whole Jacobian, and may be worse conditioned.
-        self.formula = None if self.analysis.is_block else self.analysis.formula
+        self.formula = self.analysis.formula_for_runs
         self.curvatures = Curvatures(task, self.matrices, lambda: self.data)
         self.shapes = {
             variable: (task.dimension,) if kind is Kind.VECTOR else ()

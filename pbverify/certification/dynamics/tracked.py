@@ -161,7 +161,7 @@ class Tracked(Dynamics[Course]):
     def remedy(self, course: Course, ending: Ending, cause: str) -> str | None:
         if overshoot := step_advice.after_overshoot(self.system, course, ending):
             return overshoot
-        if cause == "volume" and len(self.space.shapes) > 1:
+        if cause != "confidence" and len(self.space.shapes) > 1:
             return (
                 "Random auxiliary state pays for its damping at every step: try "
                 'start="staged" (--start staged), where it starts at rest.'
