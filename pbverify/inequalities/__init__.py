@@ -14,15 +14,16 @@ from pbverify.rules.from_sympy import is_sympy, notation_of, symbol_name
 __all__ = ["prove"]
 
 _MAX_SECONDS = 86_400
-# What a SymPy symbol may be created with. The first that holds of it becomes a condition.
+# What a SymPy symbol may be created with. The first of each table that holds becomes a condition.
 _SIGNS = {
-    "positive": ">",
-    "negative": "<",
-    "zero": "==",
-    "nonnegative": ">=",
-    "nonpositive": "<=",
-    "nonzero": "!=",
+    "positive": "{0} > 0",
+    "negative": "{0} < 0",
+    "zero": "{0} == 0",
+    "nonnegative": "{0} >= 0",
+    "nonpositive": "{0} <= 0",
+    "nonzero": "{0} != 0",
 }
+_INTEGERS = {"even": "{0} % 2 == 0", "odd": "{0} % 2 == 1", "integer": "{0} == floor({0})"}
 
 
 def prove(
@@ -56,22 +57,38 @@ def prove(
         raise InputError(f'given is {given!r}; give a list of conditions, such as ["x > 0"].')
     parts = [statement, *(given or ())]
     text, *conditions = [notation_of(part) if is_sympy(part) else part for part in parts]
-    signs = _signs_of_symbols(filter(is_sympy, parts))
-    read(text, conditions + signs)  # bad input is reported here, in the caller's process
-    result = decide_within(text, conditions + signs, float(timeout), progress)
-    result.assumptions[:0] = signs
+    implied = _conditions_of_symbols(filter(is_sympy, parts))
+    read(text, conditions + implied)  # bad input is reported here, in the caller's process
+    result = decide_within(text, conditions + implied, float(timeout), progress)
+    result.assumptions[:0] = implied
     return result
 
 
-def _signs_of_symbols(objects: Iterable[Any]) -> list[str]:
+def _conditions_of_symbols(objects: Iterable[Any]) -> list[str]:
     """SymPy has simplified under these, so the statement is about no other values."""
-    signs = []
+    conditions, seen = [], set()
     for symbol in sorted({s for part in objects for s in part.free_symbols}, key=str):
         text = symbol_name(symbol)
         if text in CONSTANTS:
             raise InputError(f"{CONSTANTS[text]} Give the symbol {symbol} another name.")
+        if text in seen:
+            raise InputError(f"two different symbols are called {text}. Use one, or rename one.")
+        seen.add(text)
         if symbol.is_Symbol and not symbol.is_Matrix:
-            known = [op for kind, op in _SIGNS.items() if getattr(symbol, f"is_{kind}")]
-            signs += [f"{text} {op} 0" for op in known[:1]]
-            signs += [f"{text} == floor({text})"] * bool(symbol.is_integer)
-    return signs
+            conditions += [form.format(text) for form in _conditions_of(symbol)]
+    return conditions
+
+
+def _conditions_of(symbol: Any) -> list[str]:
+    kinds = [
+        kind
+        for table in (_SIGNS, _INTEGERS)
+        for kind in [kind for kind in table if getattr(symbol, f"is_{kind}")][:1]
+    ]
+    plain = type(symbol)(symbol.name, real=True, **dict.fromkeys(kinds, True))
+    if lost := sorted(symbol.assumptions0.items() - plain.assumptions0.items()):
+        raise InputError(
+            f"the symbol {symbol} has the assumption {lost[0][0]}={lost[0][1]}, which cannot be "
+            "stated. Create it with at most a sign and integer, even or odd."
+        )
+    return [(_SIGNS | _INTEGERS)[kind] for kind in kinds]

@@ -8,6 +8,7 @@ import sympy
 from flint import arb, fmpq
 
 import pbverify as pb
+from pbverify import inequalities
 from pbverify.cli import main
 from pbverify.inequalities.counterexamples import simplified
 from pbverify.inequalities.decision import decide
@@ -145,6 +146,14 @@ def test_sympy_objects_are_read_with_their_signs():
     assert (result.verdict, result.assumptions) == ("proved", ["n > 0", "n == floor(n)"])
     with pytest.raises(pb.InputError, match="another name"):
         pb.prove(sympy.Symbol("e") > 2)
+    with pytest.raises(pb.InputError, match="two different symbols"):
+        pb.prove(x + sympy.Symbol("x", positive=True) > 0)
+    with pytest.raises(pb.InputError, match="cannot be stated"):
+        pb.prove(sympy.Symbol("p", irrational=True) > 2)
+    assert inequalities._conditions_of_symbols([sympy.Symbol("k", odd=True)]) == [
+        "k != 0",
+        "k % 2 == 1",
+    ]
 
 
 def test_an_explanation_gives_the_intermediate_claims():
