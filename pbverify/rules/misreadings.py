@@ -106,7 +106,8 @@ def _of_hyperparameter(rule: Rule, text: str) -> str | None:
         return f"{read} For the gradient, begin with {text} = grad({weights})."
     if is_added and _stem(text, _FIXED, vectors):
         return f"{read} For a constant vector, declare 'vector {text}'."
-    if is_added and re.fullmatch(_NOISE, text) and not _is_offset(parts, text):
+    is_fixed_offset = _is_offset(parts, text) and text not in rule.indexed.values()
+    if is_added and re.fullmatch(_NOISE, text) and not is_fixed_offset:
         return f"{read} For a Gaussian vector drawn at each step, declare 'noise {text}'."
     if is_added and re.fullmatch(_VECTORS, text):
         return f"{read} For state, give it an update; for a constant, declare 'vector {text}'."
@@ -127,7 +128,8 @@ def _of_hyperparameter(rule: Rule, text: str) -> str | None:
     if is_counter or (text in ("n", "i", "step", "count") and name(text) + ONE in parts):
         return f"{read} The step number is k, from 0; write k + 1 to count from 1."
     products = (part.args for part in parts if part.op == "*" and part.args[1].kind is Kind.VECTOR)
-    if text in _MATRICES and any(text in (f.value for f in _factors(a)) for a, _ in products):
+    is_matrix = text in _MATRICES or (text.isupper() and name(text) ** -ONE in parts)
+    if is_matrix and any(text in (f.value for f in _factors(a)) for a, _ in products):
         return f"{read} For a matrix, declare 'matrix {text}' and apply it as {text} @ x."
     scalars = "|".join([*GREEK, *rule.hyperparameters])
     for x in vectors if is_added and text not in GREEK else ():
@@ -157,7 +159,11 @@ def holds_a_number(rule: Rule, variable: str) -> bool:
         return False
     added = [a for p in outer if p.op in ("+", "-", "min", "max", "fill") for a in p.args]
     gathered = set(names_in(*(arg for arg in added if arg not in outer)))
-    return variable in _SCALARS or bool(gathered & (set(rule.state) - {variable}))
+    return (
+        variable in _SCALARS
+        or update is own + ONE
+        or bool(gathered & (set(rule.state) - {variable}))
+    )
 
 
 def _of_state(rule: Rule, variable: str) -> str | None:
@@ -168,7 +174,8 @@ def _of_state(rule: Rule, variable: str) -> str | None:
             f"{read} For one number, declare 'scalar {variable}'; for a schedule, write it in "
             "terms of the step number k."
         )
-    if update.op == "grad" and not rule.flow and re.fullmatch("g|gr?a?d|gradient", variable):
+    is_meant = rule.flow or variable in rule.indexed.values()
+    if update.op == "grad" and not is_meant and re.fullmatch("g|gr?a?d|gradient", variable):
         return f"{read} It holds the previous step's gradient; for this step's, assign it first."
     return None
 
@@ -237,6 +244,15 @@ def _of_signs(rule: Rule, statements: list[Statement]) -> Iterator[str]:
         if tree.op == "^" and tree.args[1].token.text in ("t", "k", "n") and has_upper_index:
             power = "^".join(arg.token.text for arg in tree.args)
             yield f"{power} was read as a power. An index on a hyperparameter goes below it."
+        is_bold = tree.op == "name" and written.startswith((r"\mathbf", r"\bolds", r"\bm", r"\vec"))
+        is_entrywise = tree.op == "*" and written.startswith(("⊙", r"\odot"))
+        for side in [tree] * is_bold + list(tree.args) * is_entrywise:
+            names = [p.token.text for p in side.walk() if p.op in ("name", "call")]
+            if names and set(names) <= set(rule.hyperparameters):
+                yield (
+                    f"'{names[-1]}' is written like a vector or a matrix, but was read as one "
+                    "number. Give it an equation, or declare it with 'vector' or 'matrix'."
+                )
         inner = (part.token.text for arg in tree.args for part in arg.walk())
         if tree.op == "call" and re.match(r"(∇|\\nabla) ?_", written) and "grad" in inner:
             yield (

@@ -78,6 +78,8 @@ def _decomposed(match: re.Match[str]) -> str:
 
 def _loop(match: re.Match[str]) -> str:
     """A `for` line is a counter that starts below its first value and is raised at each step."""
+    if re.search(r"(?i)for\W*[a-z] *[=←] *[a-z]|down ?to", match[0]):
+        return match[0]  # where it starts is not known, so the line stays, and is an error
     counter = re.search(
         r"(?i)for\W*([a-z]) *(?:[=←∈]|\\?in)\W*(range\((?!\d+,))?\D*(\d*)", match[0]
     )

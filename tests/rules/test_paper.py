@@ -239,6 +239,7 @@ def test_plain_text_is_never_read_as_a_paper(text, state, hyperparameters):
         (r"x \gets x - \sin^2 x", r"sin\(x\)\^2"),
         (r"x \gets x - \delta t \nabla f(x)", "one name or a product"),
         (r"x \gets x/\|x\|_1", r"sum\(abs\(x\)\)"),
+        ("for t = T to 1 do\nx = x/t", "after 'for'"),
         ("h = h - eta*h[0]", "no indices"),
         (r"x \gets \sqrt[3]{x}", "another root"),
         (r"x \gets x - \nabla f", "give the point"),
