@@ -63,10 +63,6 @@ class Analysis:
         is_block = not inverses <= {*nodes(*self.rule.updates.values())}
         return self.formula if self._derived.is_proved and not is_block else None
 
-    @property
-    def is_block(self) -> bool:
-        return self.formula is not self.formula_for_runs
-
     @cached_property
     def _derived(self) -> _Derived:
         try:

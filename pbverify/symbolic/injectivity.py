@@ -83,7 +83,11 @@ def _undone(jacobian: Jacobian) -> Injectivity:
         if found.verdict == "unknown" or (found.verdict == "conditional" and may_improve):
             translation = _on_a_box(rule)
             moves = stage_by_stage(translation, stages, meanings)
-            return min(found, verdict(translation, moves, meanings, makes_singular), key=_rank)
+            better = verdict(translation, moves, meanings, makes_singular)
+            if found.verdict == "unknown" and better.conditions and not rule.hyperparameters:
+                found = better  # with no step size to lower, a fold on x^2/2 says more
+                return _folding(rule) or better
+            return min(found, better, key=_rank)
     return found
 
 
