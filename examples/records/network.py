@@ -45,7 +45,3 @@ def _pooling(points: int, cells: int) -> np.ndarray:
     window = np.exp(-((gaps / 0.45) ** 2) / 2)
     window /= window.sum(axis=1, keepdims=True)
     return np.kron(window, window)
-
-
-mnist = convolutional(channels=16, kernel=5, cells=5, gain=4, gamma=0.5, even=True)
-fashion_mnist = convolutional(channels=16, kernel=4, cells=9, gain=16, gamma=0.5, even=True)

@@ -1,4 +1,4 @@
-"""A ReLU network for the staged start. Its filters are random blends of smooth basis functions."""
+"""A convolutional network with kinks, whose filters are blends of derivatives of a Gaussian."""
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +12,7 @@ def features(
     *, channels, scales, order, decay, flat, stride, even, sharpness, cells, window, power,
     contrast, balance, across, within, gamma, deskew, stretch, second, mix, side=28,
 ):  # fmt: skip
-    """The shapes of the hidden layers, and a function from them and an image to a unit vector."""
+    """The hidden layers: their shapes, their width, and their map of an image to a unit vector."""
     degrees = np.add.outer(range(order + 1), range(order + 1)).ravel()
     used = np.flatnonzero(degrees <= order)
     emphasis = np.where(degrees == 0, flat, decay ** (degrees - 1.0))[used].astype("f")
@@ -104,3 +104,17 @@ def _straightened(image, deskew, stretch):
         for index in (jnp.clip(left + shift, 0, side + 1).astype(int) for shift in (1, 2))
     ]
     return pixels[0] + (source - left) * (pixels[1] - pixels[0])
+
+
+MNIST = {
+    **{"channels": 24, "scales": (1, 2), "order": 4, "decay": 0.5, "flat": 0, "stride": 2},
+    **{"even": True, "sharpness": 2, "cells": 6, "window": 0.6, "power": 0.75, "contrast": 0.5},
+    **{"balance": 0, "across": 1, "within": 1, "gamma": 1, "deskew": 1, "stretch": 0.5},
+    **{"second": 0, "mix": 0.5},
+}
+FASHION_MNIST = MNIST | {
+    **{"scales": (0.7, 1.5), "order": 3, "decay": 1, "flat": 0.1, "sharpness": 1, "cells": 9},
+    **{"window": 0.45, "power": 0.5, "within": 0.75, "gamma": 0.5, "deskew": 0, "stretch": 0},
+}
+mnist = network(robust=0.3, **MNIST)
+fashion_mnist = network(robust=0.7, **FASHION_MNIST)

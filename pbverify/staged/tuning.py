@@ -75,7 +75,7 @@ class Search:
             point = point._replace(pace=self._first_pace(point))
         plain, rehearsed = _CHEAP_TRIALS if self.is_cheap else _COSTLY_TRIALS
         point = self._descend(point, self._plain_score, [*self._moves(2), *self._moves(1)], plain)
-        small = list(self._moves(1))
+        small = self._moves(1)
         moves = [*small[:2], *self._stage_moves(), *small[2:]]
         point = self._descend(point, self._score, moves, rehearsed)
         return point, self._score(point)
@@ -218,37 +218,33 @@ class Search:
             pace += 4
         return min(scores, key=scores.__getitem__) - 3  # the whole run is longer
 
-    def _moves(self, size: int) -> Iterator[Move]:
-        """`size` is in half doublings."""
-        paced = size if self.step_size else 0
+    def _moves(self, size: int) -> list[Move]:
+        """The likeliest to help come first. `size` is in half doublings."""
 
-        def widen(chosen: Sequence[str], pace: int, size: int = size) -> Move:
+        def move(pace: int = 0, length: int = 0, **widen: int) -> Move:
             return lambda point, way: point._replace(
                 widths=tuple(
-                    index + way * size * (group in chosen)
+                    index + way * size * widen.get(group, 0)
                     for index, group in zip(point.widths, self.grids, strict=True)
                 ),
-                pace=point.pace + way * pace,
+                pace=point.pace + way * size * pace,
+                length=point.length + way * length,
             )
 
-        def shift(point: Point, way: int) -> Point:
-            """Wider hidden layers under a narrower output layer, for outputs of the same size."""
-            return widen([OUTPUT], 0)(widen([HIDDEN], 0)(point, way), -way)
-
-        if self.step_size:
-            yield widen((), paced)
-        if HIDDEN in self.grids:
-            yield shift
-        if self.free_steps and not self.step_size and size > 1:
-            yield lambda point, way: point._replace(length=point.length + way)
-        matrices = [group for group in self.grids if group != VECTOR] or list(self.grids)
-        yield from (widen([group], 0) for group in matrices)
-        if len(matrices) > 1 or (matrices and paced):
-            yield widen(matrices, paced)
-        if self.step_size and self.free_steps and size > 1:
-            yield lambda p, way: p._replace(length=p.length + way, pace=p.pace - way)
-        if VECTOR in self.grids and VECTOR not in matrices and size > 1:
-            yield widen([VECTOR], 0, 4)
+        main = [group for group in self.grids if group != VECTOR] or list(self.grids)
+        # A wider start needs more training, by whichever of the two can be had.
+        more = {"pace": 1} if self.step_size else {"length": 1} if self.free_steps else {}
+        moves = [move(**more)] if more else []
+        if HIDDEN in main:  # wider hidden layers, with outputs of the same size
+            moves.insert(bool(self.step_size) or size == 1, move(**{HIDDEN: 1, OUTPUT: -1}))
+        moves += [move(**{group: 1}) for group in main]
+        if main and more:
+            moves.append(move(**more, **{HIDDEN if HIDDEN in main else main[0]: 1}))
+        if size > 1 and self.step_size and self.free_steps:
+            moves.append(lambda at, way: at._replace(length=at.length + way, pace=at.pace - way))
+        if size > 1 and VECTOR in self.grids and VECTOR not in main:
+            moves.append(move(**{VECTOR: 2}))
+        return moves
 
     def _stage_moves(self) -> Iterator[Move]:
         if HIDDEN in groups(self.model) and "first" not in self.fixed:
@@ -270,7 +266,8 @@ class Search:
         """Follow each move for as long as it helps, until none does or the trials are spent."""
 
         def cost(at: Point) -> float:
-            return score(at) + _PRICE_OF_DOUBLING * (at.length + self.pace_takes_time * at.pace / 2)
+            doublings = max(at.length, 0) + self.pace_takes_time * at.pace / 2
+            return score(at) + _PRICE_OF_DOUBLING * doublings
 
         most, before = len(self._scores) + trials, None
         while point != before:

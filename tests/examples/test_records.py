@@ -1,4 +1,3 @@
-import ast
 import json
 import math
 import re
@@ -18,10 +17,13 @@ from pbverify.models.image_features import ImageMap, image_features, parse_image
 
 RECORDS = Path(__file__).parents[2] / "examples" / "records"
 FAMILY = runpy.run_path(str(RECORDS / "family.py"))
+ORIENTED = runpy.run_path(str(RECORDS / "oriented_family.py"))
+NETWORKS = runpy.run_path(str(RECORDS / "oriented.py"))
 
 
 def test_the_family_has_the_size_that_was_registered():
     assert FAMILY["size"]() == 200_317_711_941_120
+    assert ORIENTED["size"]() == 378_639_720_906_240
 
 
 def test_selections_are_counted_as_they_would_be_listed():
@@ -49,16 +51,15 @@ def in_family(maps):
 @pytest.mark.parametrize("path", sorted(RECORDS.glob("*.toml")), ids=lambda path: path.stem)
 def test_a_record_chooses_from_the_family_and_pays_for_all_of_it(path):
     run = tomllib.loads(path.read_text())
-    assert run["candidates"] == FAMILY["size"]()
     assert run["normalize"] == "none"
     assert not {"seed", "prior", "intercept", "split", "delta"} & set(run)
-    if run["model"].startswith("network.py:"):
-        pattern = rf"^{run['model'].partition(':')[2]} = convolutional\((.*)\)$"
-        arguments = re.search(pattern, (RECORDS / "network.py").read_text(), re.MULTILINE)[1]
-        for name, value in re.findall(r"(\w+)=([^,]+)", arguments):
-            assert ast.literal_eval(value) in FAMILY["CONVOLUTIONAL"][name]
+    if run["model"].startswith("oriented.py:"):
+        assert run["candidates"] == ORIENTED["size"]()
+        options = NETWORKS[run["model"].partition(":")[2].upper()]
+        assert all(value in ORIENTED["OPTIONS"][name] for name, value in options.items())
         assert set(run["sigma"].values()) <= set(FAMILY["WIDTHS"])
     else:
+        assert run["candidates"] == FAMILY["size"]()
         assert in_family(parse_image_maps(run["model"]))
         assert not in_family(parse_image_maps(run["model"].replace("angles=12", "angles=13")))
         assert run["sigma"] in FAMILY["WIDTHS"]
@@ -98,8 +99,8 @@ def test_a_record_in_small_mode(name, capsys):
     assert cert["empirical_risk"] < cert["bound"] < 0.7
 
 
-def test_the_network_in_small_mode_trains_both_layers():
-    run = tomllib.loads((RECORDS / "mnist-network.toml").read_text())
+def test_the_smooth_network_in_small_mode_trains_both_layers():
+    run = {"rule": "h = h - eta*(1 - 0.7*k/K)*grad(h)", "sigma": {"filters": 6, "readout": 2}}
     model = runpy.run_path(str(RECORDS / "network.py"))["convolutional"](
         channels=4, kernel=3, cells=2, gain=4, gamma=0.5, even=True, side=8
     )
@@ -109,3 +110,16 @@ def test_the_network_in_small_mode_trains_both_layers():
     assert cert.injectivity == "checked" and cert.bound is not None
     for layer, weights in cert.params.items():
         assert abs(weights - cert.initial_params[layer]).max() > 1e-3
+
+
+def test_the_record_network_in_small_mode_trains_both_layers():
+    run = tomllib.loads((RECORDS / "mnist-network.toml").read_text())
+    small = {"channels": 4, "scales": (1,), "cells": 3, "side": 8}
+    model = NETWORKS["network"](**NETWORKS["MNIST"] | small)
+    images, labels = load_digits(return_X_y=True)
+    settings = {name: run[name] for name in ("start", "sigma", "stages", "batch_size")}
+    hyper = run["hyper"] | {"K": 30, "eta": 3}
+    cert = pb.certify(run["rule"], model, (images / 16, labels), hyper, 30, seed=0, **settings)
+    assert cert.empirical_risk < cert.bound < 0.9
+    for layer, weights in cert.params.items():
+        assert abs(weights - cert.initial_params[layer]).max() > 1e-2
