@@ -94,7 +94,8 @@ class FlatModel:
     def __init__(self, model: Model) -> None:
         self.model, self.needs_staged = model, model.needs_staged
         self.takes_key = _key_argument(model.objective) is not None
-        found, self._structure = jax.tree.flatten_with_path(model.params)
+        found = jax.tree.leaves_with_path(model.params)
+        self._structure: Any = jax.tree.structure(model.params)
         self._leaves = [leaf for _, leaf in found]
         names = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in found]
         # Integer arrays beside floats are buffers. Alone, they can only be meant as shapes.

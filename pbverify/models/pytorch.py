@@ -160,7 +160,8 @@ class FlatModule(FlatModel):
         chosen = np.linspace(0, len(batch[0]) - 1, _INSPECTED_ROWS).astype(int)
         rows = batch[0][chosen], batch[1][chosen]
         # Disturbed, since a layer that starts at zero would hide all that comes before it.
-        weights = self.values() + 0.01 * np.random.default_rng(0).standard_normal(self.size)
+        noise = np.random.default_rng(0).standard_normal(self.size)
+        weights = self.weights_of(self.model.module) + 0.01 * noise
         self._on_each_row("objective", weights, rows)
         module, (x, y) = self.holding(weights), self.as_tensors(rows)
         with torch.no_grad(), self.own_randomness(), _blamed("objective", x, y):

@@ -62,7 +62,7 @@ def _is_key(leaf: Any) -> bool:
 
 def _as_leaf(array: np.ndarray, like: Any) -> Any:
     if _is_key(like):
-        return jax.random.wrap_key_data(array, impl=jax.random.key_impl(like))
+        return jax.random.wrap_key_data(jax.numpy.asarray(array), impl=jax.random.key_impl(like))
     if hasattr(like, "new_tensor"):  # PyTorch's
         return like.new_tensor(array)
     if isinstance(like, jax.Array):

@@ -31,13 +31,13 @@ def guess(
     # Acting on a part of the estimate lets that error die away from stage to stage.
     acted_on = plan.trust * np.nan_to_num(unspent, posinf=0, neginf=0)
     portions = plan.shares / plan.remaining(j)
-    moment, reached = before, []
+    moment, expected = before, before.weights
     for i in range(j, plan.stages):
         kick = plan.spread(portions[i] / plan.survival[i]) * acted_on
         moment = train(loop, moment, kick, plan.times[i], plan.times[i + 1])
-        reached = reached or [moment.weights]
+        expected = moment.weights if i == j else expected
     missed = result - moment.weights - plan.spread(portions[-1]) * acted_on
     if not np.isfinite(missed).all():  # the rehearsal diverged, and so shows nothing
         return np.zeros_like(result), Belief(result - before.weights, before.weights)
     portion = plan.spread(portions[j])
-    return portion * (acted_on + missed), Belief((1 - portion) * acted_on + missed, reached[0])
+    return portion * (acted_on + missed), Belief((1 - portion) * acted_on + missed, expected)

@@ -181,7 +181,8 @@ def _advance(
     shaped, hyper = program.shaped(carry[0]), program.hyper(varying, columns, 0)
     start = shaped, program.shifted(carry[1], shaped, hyper, 1)
     shaped, state = jax.lax.fori_loop(first, last, step, start)
-    weights = jnp.where(is_end, *map(program.flattened, (method.result(shaped, state), shaped)))
+    result = method.result(shaped, state)
+    weights = jnp.where(is_end, program.flattened(result), program.flattened(shaped))
     end = weights.astype(carry[0].dtype), program.shifted(state, shaped, hyper, -1)
     return devices.everywhere(end) if batches.shared else end
 

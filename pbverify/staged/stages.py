@@ -64,7 +64,9 @@ def read_stages(given: Any) -> tuple[Stages, frozenset[str]]:
     limits = {"count": (1, _MOST_STAGES), "shrink": (0.05, 0.95), "trust": (0, 1)}
     for name, (least, most) in limits.items():
         value, kind = getattr(stages, name), Integral if name == "count" else Real
-        if isinstance(value, bool) or not (isinstance(value, kind) and least <= value <= most):
+        if isinstance(value, bool) or not (
+            isinstance(value, kind) and least <= float(value) <= most
+        ):
             what = "a whole number" if kind is Integral else "a number"
             raise InputError(f"the stages' {name} is {what} from {least} to {most}, not {value!r}.")
     if not isinstance(stages.survey, bool):
