@@ -220,7 +220,8 @@ class Evaluator:
 
         whole = (*OPAQUE, "sum", "@", "where")  # these mix entries, or have their own selection
         kept = (part for part in nodes(branch) if part.kind is Kind.MATRIX or part.op in whole)
-        return fold(branch, combine, {part: self._known.get(part) for part in kept})
+        known: dict[Expr, Any] = {part: self._known.get(part) for part in kept}
+        return fold(branch, combine, known)
 
     def _dense(self, value: Any) -> Array:
         return map_columns(value, jnp.eye(self.dimension)) if callable(value) else value

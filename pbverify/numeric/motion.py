@@ -45,7 +45,8 @@ class Motion(ABC):
         self.key = jax.random.fold_in(context.key, carry.k)
         self.clock, self.turn = inputs[self.rule.clock], inputs.get(BATCH, 0)
         self.batch = context.data[self.turn]
-        self.formula = program.formula and stabilised(program.formula)
+        self.formula = stabilised(program.formula) if program.formula else None
+        self.terms = split_terms(self.formula) if self.formula else None
         self.names = {**inputs, **context.matrices, **self._noises()}
         if disturbance:
             self.names |= disturbance.names(carry.k)
@@ -118,7 +119,7 @@ class Step(Motion):
         return self.field(self.clock, state)
 
     def charged(self) -> Charged:
-        route, terms = self.program.route, self.formula and split_terms(self.formula)
+        route, terms = self.program.route, self.terms
         assert route is not None
         if terms is None:
             flat, unravel = ravel_pytree(self.state)
@@ -170,7 +171,7 @@ class Flow(Motion):
             after, charge = flow.follow_with_divergence(
                 self._within, self._divergence, self.state, self.interval
             )
-        terms = self.formula and split_terms(self.formula)
+        terms = self.terms
         error = self.duration * volume.rounding_error(terms, self.value) if terms else 0.0
         return Charged(after, {"volume": charge + error}, error)
 

@@ -65,7 +65,8 @@ def _propagate(expr: Expr, errors: list[Error], value: Evaluator) -> Error:
     if expr.op == "sum":
         return jnp.sum(abs(args[0]) + _or_zero(errors[0]))
     if expr.op == "where":
-        return jnp.where(args[0] != 0, *map(_or_zero, errors[1:])) + jnp.zeros_like(size)
+        chosen = jnp.where(args[0] != 0, _or_zero(errors[1]), _or_zero(errors[2]))
+        return jnp.broadcast_to(chosen, size.shape)
     if expr.op == "^" and is_whole(expr.args[1]):
         errors = [errors[0], None]
     passed = [_passed_on(expr, args, i, e) for i, e in enumerate(errors) if e is not None]
@@ -98,7 +99,7 @@ def _through_matrix(product: Expr, error: Error, value: Evaluator) -> Array:
     # The result solves a system that is off by its residual, and errors have no common sign.
     error += abs(value.operator(matrix.args[0])(result) - given) / UNIT
     signs = np.random.default_rng(0).standard_normal(given.shape)
-    magnified = value.operator(matrix)(signs * error)
+    magnified = value.operator(matrix)(error * signs)
     return abs(magnified) + _typical(magnified)
 
 

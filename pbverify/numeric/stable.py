@@ -102,8 +102,8 @@ def _roots(first: _Product, second: _Product) -> Expr | None:
     if not any(base.op == "sqrt" and n == 1 for base, n in first.powers.items()):
         return None
     negated = [_Product(-term.coefficient, term.powers) for term in _square(second)]
-    terms, collected = _square(first) + negated, {}
-    for term in terms:
+    collected: dict[frozenset[tuple[Expr, int]], _Product] = {}
+    for term in _square(first) + negated:
         old = collected.get(key := frozenset(term.powers.items()), _Product(Fraction(0), {}))
         collected[key] = _Product(old.coefficient + term.coefficient, term.powers)
     left = [term.expr() for term in collected.values() if term.coefficient]
@@ -143,7 +143,8 @@ def _logarithm(argument: Expr) -> Expr:
 
 
 def _terms(expr: Expr) -> list[_Product]:
-    found, pending = [], [(1, expr)]
+    found: list[_Product] = []
+    pending = [(1, expr)]
     while pending:
         sign, part = pending.pop()
         if part.op in ("+", "-") and len(found) + len(pending) <= _MOST_TERMS:

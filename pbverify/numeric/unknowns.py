@@ -49,7 +49,7 @@ def suspect_unknowns(
             source, title = objective, "the objective"
         else:
             continue
-        found = kinks.inspect(lambda x, rows, f=source: jnp.sum(f(x, rows)), count * size, batch)
+        found = kinks.inspect(_summed(source), count * size, batch)
         if found.suspects:
             phrase, derive = _CALLS[op]
             search = kinks.compile_search(_with_gradient(derive(source), count * size))
@@ -58,6 +58,10 @@ def suspect_unknowns(
 
 def _on_flat(function: Callable[..., Array], count: int) -> Map:
     return lambda x, _: function(*jnp.split(x, count))
+
+
+def _summed(values: Map) -> Map:
+    return lambda x, batch: jnp.sum(values(x, batch))
 
 
 def _hessian_product(objective: Map) -> Map:
@@ -79,7 +83,7 @@ _CALLS: dict[str, tuple[str, Callable[[Map], Map]]] = {
 
 def _with_gradient(values: Map, size: int) -> Map:
     """A stand-in that has no value of its own. Its gradient is `values`, repeated to this size."""
-    return lambda x, batch: _pairing(x, jnp.resize(values(x, batch), size))
+    return lambda x, batch: _pairing(x, jnp.resize(values(x, batch), (size,)))
 
 
 @jax.custom_jvp
