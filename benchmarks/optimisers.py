@@ -4,12 +4,14 @@
 
 The weights are a 2 x 3 matrix and a bias. Each formula is compared with the log-determinant of the
 dense Jacobian of the optimiser's own step, which never goes through the translation.
+Torch's step is differentiated by finite differences.
 """
 
 import sys
 import time
 import warnings
 from collections import Counter
+from itertools import product
 from typing import Any
 
 import jax
@@ -57,13 +59,15 @@ GROUPS: dict[str, dict[str, Any]] = {
         "lookahead": optax.lookahead(optax.sgd(0.1, 0.9), 4, 0.5),
         "factored": optax.adafactor(0.1, min_dim_size_to_factor=2),
     },
-    "torch": {name: f"torch:{name}" for name in _TORCH.split()},
+    # With Nesterov's term, Muon's formula has the derivative of code that rounds to bfloat16.
+    "torch": {name: f"torch:{name}" for name in _TORCH.split()}
+    | {"Muon": "torch:Muon(nesterov=false)"},
 }
 
 
 @jax.enable_x64(True)
 def disagreement(source: Any, formula: str, params: Any) -> tuple[float, int]:
-    """The largest gap between the formula and autodiff, and at how many points both are finite."""
+    """The largest gap between the formula and autodiff, and at how many points det J is not 0."""
     rule, objective = load_rule(source, params), Ripples()
     origin, draw = rule.origin, np.random.default_rng(0)
     assert origin is not None
@@ -78,16 +82,20 @@ def disagreement(source: Any, formula: str, params: Any) -> tuple[float, int]:
         value = evaluator_at(rule, objective, state, {**origin.bindings, **hyper}, k)(claim)
         return value, jnp.linalg.svd(matrix(point), compute_uv=False)
 
-    run, gaps = compile_quickly(both), []
-    for k in STEPS:
-        shapes = {
-            v: origin.dimension if kind is Kind.VECTOR else () for v, kind in rule.state.items()
+    run, gaps, regular = compile_quickly(both), [], 0
+    shapes = {v: origin.dimension if kind is Kind.VECTOR else () for v, kind in rule.state.items()}
+    # With each variable large in turn, so that both sides of a running maximum are reached.
+    for k, large in product(STEPS, [None, *shapes]):
+        state = {
+            v: draw.uniform(0.3, 1.3, shape) * (9 if v == large else 1)
+            for v, shape in shapes.items()
         }
-        claimed, sizes = run({v: draw.uniform(0.3, 1.3, shape) for v, shape in shapes.items()}, k)
+        claimed, sizes = run(state, k)
         if np.isfinite(sizes).all() and not np.isnan(claimed):
             is_singular = sizes[-1] < 1e-9 * sizes[0]
             gaps.append(float(claimed > -15) if is_singular else abs(np.log(sizes).sum() - claimed))
-    return max(gaps, default=np.nan), len(gaps)
+            regular += not is_singular
+    return max(gaps, default=np.nan), regular
 
 
 def main(wanted: list[str]) -> int:
@@ -109,7 +117,7 @@ def main(wanted: list[str]) -> int:
                 gap, points = disagreement(source, formula, params)
                 reached[group] += gap < 1e-4
                 wrong += gap >= 1e-4
-                check = f"off by {gap:.0e} at {points} points  {formula[:70]}"
+                check = f"off by {gap:.0e} ({points} points with det J != 0)  {formula[:60]}"
             print(f"{name:28} {seconds:4.1f} s  {check}", flush=True)
     print(", ".join(f"{group}: {n} of {len(GROUPS[group])}" for group, n in reached.items()))
     return int(wrong > 0)

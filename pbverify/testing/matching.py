@@ -19,7 +19,7 @@ from pbverify.testing.search import (
     on_jittered,
     spread,
 )
-from pbverify.testing.strategies import step_numbers
+from pbverify.testing.strategies import large_thresholds, step_numbers
 from pbverify.testing.subject import Source, State, Step, Subject, non_scalars
 from pbverify.tracing.shapes import is_vector
 
@@ -43,14 +43,15 @@ def pairs_of(mine: Source, reference: Source, names: Mapping[str, str]) -> dict[
     reference.use_defaults(but=shared.values())
     pairs = {}
     for shapes in weights:
-        other, subject = mine.on(shapes), reference.on(shapes)
+        other, subject = mine.as_given(shapes), reference.as_given(shapes)
         followed = _shared(other.rule, subject.rule, names).values()
         unfollowed = [key for key in subject.rule.hyperparameters if key not in followed]
         held = {key: subject.defaults[key] for key in unfollowed if key in subject.defaults}
         steps = [step_numbers(side) for side in (other, subject)]
         is_slow = any(side.trace and side.trace.clocks.replays for side in (other, subject))
         clocks = {k for k in {*steps[0], *steps[1]} if not is_slow or k <= min(map(max, steps))}
-        pairs[replace(subject, held=held, clocks=tuple(clocks))] = other
+        scales = tuple({2 * x for side in (other, subject) for x in large_thresholds(side.rule)})
+        pairs[replace(subject, held=held, clocks=tuple(clocks), scales=scales)] = other
     return pairs
 
 

@@ -32,6 +32,7 @@ _ELEMENTS = (*(sign * size for size in _MAGNITUDES for sign in (1, -1)), 0)
 _SCALES = (1, 0.1, 1, 10)
 _RESCALINGS = (1, 0.25, 4, 0.01, 100)
 _STEPS = (0, 1, 2, 3, 7, 20, 100, 999, 1000, 12_345, 100_000, 999_999, 1_000_000)
+_MANY_STEPS = tuple(round(1.2**power) for power in range(76))
 _MOST_REPLAYED = 1000  # steps, for code whose clock has to be run up to each
 
 
@@ -85,7 +86,7 @@ def draw_hyper(draw: st.DrawFn, subject: Subject, fixed: Mapping[str, Any]) -> d
 def draw_state(draw: st.DrawFn, subject: Subject, known: Mapping[str, Any]) -> State:
     rule, state, known = subject.rule, State(), {**subject.constants, **known}
     is_code = subject.obstacle or (subject.traced and subject.rule.functions)
-    scale = draw(st.sampled_from(_SCALES))
+    scale = draw(st.sampled_from((*_SCALES, *subject.scales)))
     for variable, shape in subject.shapes.items():
         # Code states no assumptions, and may be defined only where all of a vector is positive.
         elements = _MAGNITUDES if is_code and not draw(st.booleans()) else _ELEMENTS
@@ -114,8 +115,16 @@ def step_numbers(subject: Subject) -> list[int]:
         numbers += [int(p.fill) for p in parts if p.fill is not None and not p.is_real]
     switches = [int(value) + offset for value in numbers for offset in (0, 1, -1)]
     last = _MOST_REPLAYED if trace and trace.clocks.replays else max(_STEPS)
-    usual = subject.clocks or [k for k in _STEPS if k <= last]
+    is_opaque = trace and trace.code.is_opaque  # so that nothing shows where it may switch
+    usual = subject.clocks or [k for k in (*_STEPS, *_MANY_STEPS * bool(is_opaque)) if k <= last]
     return sorted({*usual, *(k for k in switches if 0 <= k <= 1 + max(_STEPS))})
+
+
+def large_thresholds(rule: Rule) -> list[float]:
+    """The numbers beyond the usual draws that the state is compared with, as in a loose clip."""
+    tests = (x for x in nodes(*rule.updates.values()) if x.op in (*COMPARISONS, "min", "max"))
+    limits = (side for x in tests if rule.reads_state(x) for side in x.args if side.op == "number")
+    return [float(limit.value) for limit in limits if max(_SCALES) < limit.value < 1e12]
 
 
 def holds(comparisons: Iterable[Expr], values: Mapping[str, Any]) -> bool:
@@ -188,4 +197,7 @@ def _near_limits(rule: Rule, key: str) -> list[float]:
 
 
 def _numbers(exprs: Iterable[Expr]) -> list[float]:
-    return [float(part.value) for part in nodes(*exprs) if part.op == "number"]
+    """The numbers written in them, fractions such as 401/2 included."""
+    fractions = (x for x in nodes(*exprs) if x.op == "/" and {y.op for y in x.args} == {"number"})
+    whole = [float(part.value) for part in nodes(*exprs) if part.op == "number"]
+    return whole + [float(x.args[0].value / x.args[1].value) for x in fractions if x.args[1].value]

@@ -47,6 +47,7 @@ class Subject:
     constants: Mapping[str, Any] = field(default_factory=dict)
     held: Mapping[str, float] = field(default_factory=dict)  # hyperparameters that are not drawn
     clocks: tuple[int, ...] = ()  # step numbers worth trying, beyond those that the rule suggests
+    scales: tuple[float, ...] = ()  # and likewise sizes of the state
 
     @property
     def dimension(self) -> int:
@@ -171,6 +172,18 @@ class Source:
                 return Subject(rule, shapes, origin.code)
         return self._on_own_shapes(found, shapes)
 
+    def as_given(self, shapes: Shapes) -> Subject:
+        """Like `on`, but a step that branches on a setting in Python runs outside JAX."""
+        subject, code = self.on(shapes), self._found
+        if isinstance(code, Rule) or code.has_start or subject.traced is None:
+            return subject
+        held = [x for key, x in code.defaults.items() if key not in subject.traced.code.defaults]
+        if not held or not all(isinstance(value, float) for value in held):
+            return subject
+        with double_precision():
+            traced = _outside_jax(code, shapes)
+            return Subject(_stand_in(traced.on(traced.shapes)), shapes, traced, "a Python branch")
+
     def _on_own_shapes(self, code: Code, shapes: Shapes) -> Subject:
         try:
             rule = translate(code, shapes)
@@ -211,6 +224,11 @@ def _runnable(code: Code, shapes: Shapes, failure: InputError) -> Traced:
         return prepare(code, shapes)
     if code.untraced is None:
         raise failure
+    return _outside_jax(code, shapes)
+
+
+def _outside_jax(code: Code, shapes: Shapes) -> Traced:
+    assert code.untraced is not None
     opaque = code.untraced()
     assert opaque.native_step is not None
     errors = []

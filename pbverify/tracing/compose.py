@@ -126,6 +126,8 @@ def _notes(trace: Trace, masks: Mapping[str, np.ndarray], called: set[str]) -> l
         notes.append(f"Left out, since the step does not depend on them: {', '.join(unread)}.")
     if trace.resolution == np.finfo(np.float32).eps:
         notes.append("The code rounds some values to float32; the rule does not.")
+    elif trace.resolution > np.finfo(np.float32).eps:
+        notes.append("The code rounds to half precision; the formula is for it without rounding.")
     for unknown in trace.written.lowering.unknowns:
         if unknown.name in called:
             uses = ", ".join(unknown.operations[-_MOST_NAMED:]) or "a constant or a broadcast"

@@ -37,6 +37,7 @@ from pbverify.tracing.torch_state import (
     entries_of,
     fingerprints,
     first_values,
+    hidden_values,
     restore,
     same,
     snapshot,
@@ -221,10 +222,15 @@ def _survey(fresh: Callable[[], tuple[list[Any], Any]]) -> Survey:
         return snapshot(entries_of(optimiser, params))
 
     params, optimiser = fresh()
-    built = snapshot(entries_of(optimiser, params))
+    built, hidden = snapshot(entries_of(optimiser, params)), hidden_values(optimiser, params)
     first = first_values(optimiser, params, partial(step, params, optimiser))
     history, moved = [snapshot(entries_of(optimiser, params))], snapshot(params)
     history += [step(params, optimiser) for _ in range(_PROBE_STEPS - 1)]
+    if not same(hidden, hidden_values(optimiser, params)):
+        raise InputError(
+            f"{type(optimiser).__name__} keeps state inside another object, where it cannot be "
+            'read or set. Keep it in the optimiser\'s own state, or certify with start="staged".'
+        )
     state = {
         slot: value
         for slot, value in history[-1].items()
@@ -284,6 +290,12 @@ def _factory_of(optimiser: Any) -> Callable[[Any], Any]:
         raise InputError(
             "an optimiser with several parameter groups is tied to its own model. Give a function "
             "that builds it from parameters, as in lambda params: torch.optim.SGD(...)."
+        )
+    hooks = (optimiser._optimizer_step_pre_hooks, optimiser._optimizer_step_post_hooks)
+    if any(hooks) or "step" in vars(optimiser):
+        raise InputError(
+            "this optimiser has hooks or a scheduler, which building it again would lose. Give a "
+            "function that builds it from parameters, as in lambda params: torch.optim.SGD(...)."
         )
     kind, group = type(optimiser), optimiser.param_groups[0]
     arguments = list(inspect.signature(kind).parameters)[1:]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial, reduce
 from itertools import repeat
-from typing import Any
+from typing import Any, NoReturn
 
 import jax
 import jax.numpy as jnp
@@ -70,6 +70,8 @@ class Symbol(torch.Tensor):
         return _Path.current.decide(self.read())
 
     def __hash__(self) -> int:
+        if self.is_number:  # a lookup in a set or a dictionary would fail to find it, in silence
+            _Path.current.give_up("a traced number is looked up in a set or a dictionary")
         return id(self)
 
     def __array_ufunc__(self, function: Any, method: str, *inputs: Any) -> "Symbol":
@@ -236,7 +238,7 @@ class _Tracing(TorchFunctionMode):
         if name in _ABOUT_SHAPE:
             return function(args[0].stand_in(), *args[1:], **kwargs)
         if name in ("__float__", "__int__", "__index__", "numpy", "tolist", "__array__"):
-            raise TypeError(f"{name} needs a plain value")
+            _Path.current.give_up(f"{name} needs a plain value")
         return args[0] if name in _ALIASES else apply(name, *args, **kwargs)
 
 
@@ -244,10 +246,16 @@ class _Path:
     """One way through the `if` statements that depend on traced values."""
 
     current: "_Path"
+    obstacle = ""
 
     def __init__(self, answers: Sequence[bool]) -> None:
         self.answers, self.conditions = list(answers), list[Any]()
         self._comparisons: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+
+    def give_up(self, cause: str) -> NoReturn:
+        """The cause is kept, since the code may catch the error and go another way."""
+        self.obstacle = cause
+        raise TypeError(cause)
 
     def decide(self, condition: Any) -> bool:
         if not any(condition is known for known in self.conditions):
@@ -280,6 +288,8 @@ def on_all_paths(function: Callable[[], Any], kinds: Sequence[type]) -> Any:
             raise NotImplementedError(f"it has over {_MOST_PATHS} paths")
         _Path.current = path = _Path(answers)
         result = function()
+        if path.obstacle:
+            path.give_up(path.obstacle)
         for index in reversed(range(len(answers), len(path.conditions))):
             other = explore([*path.answers[:index], False])
             result = jax.tree.map(

@@ -3,9 +3,11 @@
 That is what it keeps for each parameter, and whatever else changes in its groups or attributes.
 """
 
-from collections import OrderedDict, defaultdict
+import inspect
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from types import ModuleType
 from typing import Any
 
 import jax
@@ -40,6 +42,26 @@ def entries_of(optimiser: Any, params: Sequence[Any]) -> dict[Slot, Any]:
         if owner != "self" or not (key in ("state", "defaults") or key.startswith(_BOOKKEEPING))
         if not parameters & set(map(id, jax.tree.leaves(value)))
     }
+
+
+def hidden_values(optimiser: Any, params: Sequence[Any]) -> list[Any]:
+    """Copies of the numbers inside the objects and closures that the optimiser holds."""
+    leaves = jax.tree.leaves([*entries_of(optimiser, params).values()])
+    pending, seen, found = [x for x in leaves if not _numbers(x)], set(map(id, params)), []
+    for thing in pending:  # which grows with what they hold in turn
+        if id(thing) in seen or thing is optimiser or isinstance(thing, type | ModuleType):
+            continue
+        seen.add(id(thing))
+        if isinstance(thing, torch.Tensor | np.ndarray | int | float):
+            seen.remove(id(thing))
+            found.append(thing.copy() if isinstance(thing, np.ndarray) else snapshot(thing))
+        elif isinstance(thing, dict | list | tuple | deque):
+            pending += thing.values() if isinstance(thing, dict) else thing
+        elif inspect.isfunction(thing):
+            pending += inspect.getclosurevars(thing).nonlocals.values()
+        else:
+            pending += [*getattr(thing, "__dict__", {}).values(), getattr(thing, "__self__", None)]
+    return found
 
 
 def snapshot(value: Any) -> Any:

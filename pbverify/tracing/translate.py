@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import jax
+import numpy as np
 
 from pbverify.errors import InputError
 from pbverify.rules.expr import Expr
@@ -35,6 +36,10 @@ _MATRIX = as_shapes((2, 3))
 # leaves specially. A torch optimiser is also run for real.
 _LARGE = {"jax": (1031, 2053), "torch": (131, 137)}
 _LEAVES = {"bias": (11,), "kernel": (3, 5, 4, 6), "weight": (9, 8)}
+_ODD_LEAVES = {"attention": (3, 4, 5), "head": (64, 64), "norm": (64,)}
+_WITH_SCALAR = {"bias": (11,), "scale": np.zeros(())}
+_AS_TRACED = "the code takes the path on which it was traced, which was in float64"
+_ON_PROBES = f"{_AS_TRACED} and on a few shapes and names of weights; give params for your own"
 _ONE_ARRAY = (
     "the weights are one flat array: the code treats each leaf of a model by itself, so give "
     "params for several"
@@ -90,7 +95,7 @@ def _for_shapes(code: Code, shapes: Shapes) -> Rule:
             f"{code.title} treats a matrix specially, but fails on params ({describe(shapes)}). "
             "Give params as one array, or let the step take a pytree."
         )
-    return _amended(_on_own_shapes(traced), coverage(shapes))
+    return _amended(_on_own_shapes(traced), coverage(shapes), _AS_TRACED)
 
 
 def _on_own_shapes(traced: Traced) -> Rule:
@@ -134,19 +139,22 @@ def _for_any_size(code: Code) -> Rule:
     if traced.elsewhere is not None:
         obstacle = _needs_params("depends on the names or the shapes of the weights")
         return _amended(rule, code=traced, single_leaf=True, obstacle=obstacle)
-    return _amended(rule, *[_ONE_ARRAY][:is_leafwise], code=traced, single_leaf=is_leafwise)
+    caveats = (_ONE_ARRAY, _ON_PROBES) if is_leafwise else (_ON_PROBES,)
+    return _amended(rule, *caveats, code=traced, single_leaf=is_leafwise)
 
 
 def _beyond_vectors(traced: Traced) -> tuple[bool, Shapes | None]:
     """Whether the code treats each leaf by itself, and shapes on which it takes another path."""
     code = traced.code
-    tree = as_shapes({**_LEAVES, "embedding": _LARGE[code.framework]})
-    is_leafwise = _another_path(traced, [tree]) is not None
-    if (is_leafwise or not code.has_start) and (matrix := _another_path(traced, _matrices(code))):
-        return is_leafwise, matrix
-    if may_go_by_names(code, _VECTORS[0]) or (is_leafwise and not _treats_alike(traced, tree)):
-        return is_leafwise, tree
-    return is_leafwise, None
+    trees = [as_shapes({**_LEAVES, "embedding": _LARGE[code.framework]}), as_shapes(_ODD_LEAVES)]
+    differing = [tree for tree in trees if _another_path(traced, [tree]) is not None]
+    if (differing or not code.has_start) and (matrix := _another_path(traced, _matrices(code))):
+        return bool(differing), matrix
+    if may_go_by_names(code, _VECTORS[0]):
+        return bool(differing), trees[0]
+    if not differing:
+        return False, _another_path(traced, [as_shapes(_WITH_SCALAR)])
+    return True, next((tree for tree in differing if not _treats_alike(traced, tree)), None)
 
 
 def _matrices(code: Code) -> list[Shapes]:

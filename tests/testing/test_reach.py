@@ -25,13 +25,25 @@ q = q + eta/6*(a1 + 2*a2 + 2*a3 + a4); p = p + eta/6*(b1 + 2*b2 + 2*b3 + b4)
 """
 
 
-@pytest.mark.parametrize("when", [lambda k: k > 100, lambda k: k == 54_321])
+@pytest.mark.parametrize("when", [lambda k: k > 100, lambda k: (k > 200.5) & (k < 300.5)])
 def test_a_change_at_a_late_step(when):
     def doubling(h, g, k, eta):
         return h - jnp.where(when(k), 2, 1) * eta * g
 
-    with pytest.raises(AssertionError, match=r"k = (101|54321)\n"):
+    with pytest.raises(AssertionError, match=r"k = (101|201)\n"):
         assert_same_step(doubling, "gd", params=(2,), examples=5)
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        lambda h, v, g, eta, mu: (h + (w := mu * v - eta * jnp.clip(g, -1e4, 1e4)), w),
+        lambda h, v, g, eta, mu=0.9: (h + (w := (mu if mu > 0.5 else 0.5) * v - eta * g), w),
+    ],
+)
+def test_a_change_at_an_unusual_value(step):
+    with pytest.raises(AssertionError, match="different values"):
+        assert_same_step(step, "heavy_ball", params=(2,), examples=30)
 
 
 def test_a_norm_of_each_leaf_is_not_the_norm():

@@ -76,6 +76,7 @@ def test_lamb_states_its_caveat_in_every_output():
         lambda h, g: h - (jnp.tanh(g) if h.size > 5000 else g),
         lambda h, g: h - (2 * g if h.size > 1 else g),
         lambda h, g: h - (3 if h.ndim == 2 else 2) * g,
+        lambda h, g: jax.tree.map(lambda x, y: x - (3 if x.ndim == 0 else 2) * y, h, g),
         lambda h, g: jax.tree.map(lambda x, y: x - (1 + len(jax.tree.leaves(h))) * y, h, g),
     ],
 )

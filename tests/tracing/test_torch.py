@@ -1,6 +1,7 @@
 """Each translation against torch's own step."""
 
 import math
+from types import SimpleNamespace
 
 import jax
 import numpy as np
@@ -82,9 +83,35 @@ def test_a_step_and_a_claim_in_torch():
     assert_logdet(step, lambda d, mu: d * torch.log(mu), params=(2,), examples=5)
 
 
+class Milestones(Mine):
+    def step(self, closure=None):
+        super().step()
+        for p in self.param_groups[0]["params"] if self.count in {100, 200} else ():
+            self.state[p]["m"].zero_()
+
+
+class Scheduled(Mine):
+    def __init__(self, params, lr=0.1):
+        super().__init__(params, lr)
+        self.schedule = SimpleNamespace(calls=0)
+
+    def step(self, closure=None):
+        self.schedule.calls += 1
+        super().step()
+
+
+def hooked():
+    optimiser = torch.optim.SGD([torch.zeros(2, requires_grad=True)])
+    optimiser.register_step_post_hook(lambda *_: None)
+    return optimiser
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [
+        (Milestones, "looked up in a set"),
+        (Scheduled, "inside another object"),
+        (hooked(), "hooks"),
         ("torch:Adm", "Did you mean 'Adam'"),
         ("torch:Adam(beta=0.9)", "no option 'beta'"),
         ("torch:Adam(lr=-1)", "cannot be built"),
