@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, replace
 from pathlib import Path
 
+import jax
+
 from pbverify.certification.certificate import Certificate
 from pbverify.certification.chooser import Chooser
 from pbverify.certification.pipeline import issue_certificate
@@ -18,8 +20,9 @@ from pbverify.certification.store import record
 from pbverify.certification.store.folder import ROWS, UNFINISHED, Claim, claimed, commit
 from pbverify.certification.store.journal import NO_JOURNAL, Journal
 from pbverify.certification.task import Progress
+from pbverify.data.dataset import digest
 from pbverify.errors import InputError
-from pbverify.numeric.devices import from_first_host, is_first_host
+from pbverify.numeric.devices import from_first_host, hosts_agree, is_first_host
 
 
 def carry_out(
@@ -34,6 +37,8 @@ def carry_out(
     folder, chooser = folder_of(out, overwrite), chooser or Chooser()
     seed = seed_of(request) if seed is None else seed
     with own_jax_settings():
+        if jax.process_count() > 1:
+            _refuse_hosts_that_differ(request, seed)
         if folder is None:
             return issue_certificate(request, seed, chooser, NO_JOURNAL, progress)
         return _recorded(request, seed, chooser, folder, overwrite, progress)
@@ -52,6 +57,15 @@ def folder_of(out: object, overwrite: bool) -> Path | None:
     if not isinstance(out, str | os.PathLike) or not str(out).strip() or "\0" in str(out):
         raise InputError(f"out is the path of a folder, not {out!r}.")
     return Path(os.path.expanduser(out))
+
+
+def _refuse_hosts_that_differ(request: Request, seed: int) -> None:
+    parts = record.fingerprint(request, *record.describe(request))
+    if not hosts_agree(digest(parts, seed).encode()):
+        raise InputError(
+            "the hosts were given different rules, models, data or settings. Start each with "
+            "the same command and the same files."
+        )
 
 
 def _recorded(
