@@ -44,7 +44,7 @@ def _tables(raw: bytes, source: str) -> dict[str, list[Record]]:
         book = CalamineWorkbook.from_filelike(BytesIO(raw))
         for about in book.sheets_metadata:
             if about.typ == SheetTypeEnum.WorkSheet and about.visible == SheetVisibleEnum.Visible:
-                sheet = book.get_sheet_by_name(about.name)
+                sheet = _sheet(book, about.name)
                 check_size(source, sheet.height * sheet.width)
                 if min(sheet.height, sheet.width) > 1:
                     tables[about.name] = _records(sheet)
@@ -55,6 +55,15 @@ def _tables(raw: bytes, source: str) -> dict[str, list[Record]]:
     if not any(tables.values()):
         raise InputError(f"{source} has no visible sheet with rows of features and a target.")
     return {title: rows for title, rows in tables.items() if rows}
+
+
+def _sheet(book: Any, title: str) -> Any:
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        return book.get_sheet_by_name(title, load_merged_cells=True)
+    except MergedCellsNotSupported:  # as for OpenDocument
+        return book.get_sheet_by_name(title, load_merged_cells=False)
 
 
 def _records(sheet: Any) -> list[Record]:
