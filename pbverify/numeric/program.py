@@ -50,6 +50,7 @@ class Program:
     hessian: Callable[[Batch, Array], Array] | None = None  # as an array
     disturbance: str = "noise"  # a key of `DISTURBANCES`
     watch_folds: bool = False  # for a run from rest that is not proved to be injective
+    affine: bool = False  # whether the step is, on this objective
     _rule_key: tuple[Any, ...] = field(init=False)
 
     def __post_init__(self) -> None:

@@ -162,8 +162,11 @@ def _from_rest(motion: Motion, basis: State) -> _Taken:
 
 def _round_trip_error(motion: Motion, after: State) -> Array:
     objective = (round_trip.is_descent(motion.rule) and motion.factored) or motion.objective
+    widths = motion.context.widths
+    if motion.program.affine:  # it has no fold to miss, however far the state has spread
+        widths = dict.fromkeys(widths, jnp.asarray(jnp.inf))
     return round_trip.round_trip_error(
-        motion.rule, objective, motion.state, after, motion.names, motion.context.widths
+        motion.rule, objective, motion.state, after, motion.names, widths
     )
 
 

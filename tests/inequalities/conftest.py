@@ -28,7 +28,7 @@ def kl(u, v):
 
 
 def exp(x):
-    if abs(x) > 1e15:
+    if 1e15 < abs(x) < mp.inf:  # a kl may be infinite
         raise OverflowError
     return mp.exp(x)
 

@@ -51,7 +51,7 @@ class StepsFromRest(Tracked):
 
     def proved_steps(self, table: Table) -> int | None:
         rule, curvatures = self.rule, self.system.curvatures
-        if self._is_affine:
+        if self.system.is_affine:
             return len(table[BATCH])
         metric = rule.matrices[0] if rule.matrices else None
         if not curvatures.known(metric):
@@ -63,7 +63,7 @@ class StepsFromRest(Tracked):
     def proof(self, table: Table) -> Argument:
         evidence = (
             "The run is an affine map of its start, with a non-zero determinant."
-            if self._is_affine
+            if self.system.is_affine
             else "From rest, Lipschitz bounds carried through all the steps show that the weights "
             "always determine their previous values."
         )
@@ -104,14 +104,10 @@ class StepsFromRest(Tracked):
     def unavoidable_nats(self, course: Course) -> float:
         return 0.0
 
-    @property
-    def _is_affine(self) -> bool:
-        return self.system.inspection.quadratic and rest.is_linear(self.rule)
-
 
 class FlowFromRest(StepsFromRest, Flow):
     def proved_steps(self, table: Table) -> int | None:
-        return len(table[BATCH]) if self._is_affine else None
+        return len(table[BATCH]) if self.system.is_affine else None
 
     def proof(self, table: Table) -> Argument:
         return self.solved(super().proof(table))

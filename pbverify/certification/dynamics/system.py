@@ -17,7 +17,7 @@ from pbverify.certification.dynamics.matrices import make_matrix
 from pbverify.certification.second_opinion import accepted
 from pbverify.certification.task import Stream, Task, generator
 from pbverify.check import Opinion, check_formula, check_inverse
-from pbverify.numeric import kinks
+from pbverify.numeric import kinks, rest
 from pbverify.numeric.batches import Batches, deal, each_row
 from pbverify.numeric.curvature import largest_curvature
 from pbverify.numeric.run import BATCH, END_TIME, Context, Program
@@ -82,6 +82,11 @@ class System:
         found = kinks.inspect(problem.model.objective, self.task.dimension, self.task.some_rows)
         return kinks.Inspection((), found.quadratic) if problem.builtin else found
 
+    @property
+    def is_affine(self) -> bool:
+        """Whether each step is an affine map of the state."""
+        return rest.is_linear(self.rule) and self.inspection.quadratic
+
     @cached_property
     def search_line(self) -> Callable[[np.ndarray, np.ndarray, Any], str | None]:
         return kinks.compile_search(self.task.problem.model.objective)
@@ -119,6 +124,7 @@ class System:
             factored=problem.model.factored,
             hessian=linear.hessian if linear and closed else None,
             disturbance=self.task.disturbance,
+            affine=round_trip and self.is_affine,
         )
 
     def context(self, data: Batches, widths: Any, key: Any) -> Context:
