@@ -15,7 +15,7 @@ from pbverify.models.model import Batch, FlatModel, Model
 try:
     import torch
 except ImportError:
-    raise InputError("PyTorch is not installed. Run: pip install 'pbverify[torch]'") from None
+    raise InputError("PyTorch is not installed. Run: pip install torch") from None
 
 _ROWS_AT_ONCE, _INSPECTED_ROWS = 1024, 8
 _FREEZE = (

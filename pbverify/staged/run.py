@@ -35,7 +35,7 @@ class Start:
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Finish:
     """The bound's B is log start(drawn) - log prior(weights) + volume."""
 
     drawn: np.ndarray  # the centre plus every b_j z_j: where the run would end without training
@@ -51,7 +51,7 @@ def staged_run(
     start: Start,
     progress: Progress,
     checkpoints: Checkpoints = NO_CHECKPOINTS,
-) -> Outcome:
+) -> Finish:
     """Raises `Failure` if the run diverges, or if the loop is seen to keep hidden state."""
     replay, steps, total = Replay(loop), plan.times[-1], plan.steps_in_all
     summed, kicks = np.zeros(len(start.widths)), []
@@ -91,7 +91,7 @@ def staged_run(
         missed * plan.remaining(j) / plan.remaining(j + 1) for j, missed in enumerate(misses)
     ]
     parts = [*plan.squares(summed / start.widths), *np.ravel(charges), *np.negative(kicks)]
-    return Outcome(start.centre + summed, weights, math.fsum(parts) / 2, kicks, misses)
+    return Finish(start.centre + summed, weights, math.fsum(parts) / 2, kicks, misses)
 
 
 def _stage(

@@ -13,7 +13,7 @@ from pbverify.errors import InputError
 from pbverify.numeric.evaluate import Evaluator
 from pbverify.rules.analysis import Injectivity
 from pbverify.rules.expr import Expr, name, nodes, substitute
-from pbverify.testing.search import UNDEFINED, Case, Failure, Judge, Skip
+from pbverify.testing.search import UNDEFINED, Example, Failure, Judge, Skip
 from pbverify.testing.strategies import holds
 from pbverify.testing.subject import State, Step, Subject
 from pbverify.tracing.quick import compile_quickly
@@ -33,7 +33,7 @@ def invertible_judge(subject: Subject, inverses: Sequence[Step]) -> Judge:
         )
     run = compile_quickly(lambda *arguments: _explore(subject, inverses, *arguments))
 
-    def judge(case: Case) -> Failure | Skip | None:
+    def judge(case: Example) -> Failure | Skip | None:
         case = _off_the_grid(case)
         known = {**case.hyper, "d": case.dimension, "k": case.k}
         if not holds(rule.assumptions, known | case.state):
@@ -87,7 +87,7 @@ def within(conditions: Sequence[Expr], judge: Judge) -> Judge:
     }
     conditions = [substitute(condition, constants) for condition in conditions]
 
-    def restricted(case: Case) -> Failure | Skip | None:
+    def restricted(case: Example) -> Failure | Skip | None:
         known: dict[str, Any] = {"d": case.dimension, "k": case.k}
         for part, constant in constants.items():
             stretch = np.linalg.norm(case.hyper[part.value], 2) if part.value else 1
@@ -144,7 +144,7 @@ def _explore(
     return point, images[0], matrices, undone, jax.lax.map(solve, starts)
 
 
-def _off_the_grid(case: Case) -> Case:
+def _off_the_grid(case: Example) -> Example:
     """Round numbers sit on kinks, where two pieces of an invertible step can meet."""
     noise = np.random.default_rng(0)
     moved = {
@@ -174,7 +174,7 @@ def _is_singular(matrix: Any) -> bool:
     return bool(np.isfinite(matrix).all()) and _condition(matrix) > 1e14
 
 
-def _is_moderate(case: Case) -> bool:
+def _is_moderate(case: Example) -> bool:
     settings = [abs(value) for value in case.hyper.values() if isinstance(value, float) and value]
     return all(0.25 <= value <= 2 for value in settings) and all(
         0.05 < np.abs(x).max() < 2.5 for x in case.state.values()

@@ -21,7 +21,7 @@ from pbverify.testing.jacobian import (
 from pbverify.testing.search import (
     ILL_CONDITIONED,
     UNDEFINED,
-    Case,
+    Example,
     Failure,
     Judge,
     Skip,
@@ -50,7 +50,7 @@ def form_judge(subject: Subject, factor: object = "1") -> Judge:
 
     run = on_jittered(measure)
 
-    def judge(case: Case) -> tuple[Failure | Skip | None, Any]:
+    def judge(case: Example) -> tuple[Failure | Skip | None, Any]:
         matrices, is_sound, claims = run(case)
         if skip := unusable(matrices, is_sound):
             return skip, None
@@ -111,7 +111,7 @@ def mirror_judge(subject: Subject, flips_momentum: bool) -> Judge:
     run = on_jittered(measure)
     change = "the momentum flipped" if flipped else "eta negated"
 
-    def judge(case: Case) -> tuple[Failure | Skip | None, Any]:
+    def judge(case: Example) -> tuple[Failure | Skip | None, Any]:
         matrices, afters, found, expected = run(case)
         if not all(np.isfinite(x).all() for x in (matrices, *afters.values(), *found.values())):
             return UNDEFINED, None

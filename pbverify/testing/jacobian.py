@@ -19,7 +19,7 @@ from pbverify.testing.objective import Objective
 from pbverify.testing.search import (
     ILL_CONDITIONED,
     UNDEFINED,
-    Case,
+    Example,
     Failure,
     Judge,
     Skip,
@@ -45,7 +45,7 @@ _MISLEADING = Skip(
 
 Claim = Callable[[State, State, Any, Any, Objective], Any]  # before, after, hyper, k, objective
 # A verdict on a case, and the Jacobian there if the verdict is not a `Skip`.
-Measuring = Callable[[Case], tuple[Failure | Skip | None, Any]]
+Measuring = Callable[[Example], tuple[Failure | Skip | None, Any]]
 
 
 def logdet_judge(subject: Subject, claim: object, must_tell: bool = False) -> Judge:
@@ -57,7 +57,7 @@ def logdet_judge(subject: Subject, claim: object, must_tell: bool = False) -> Ju
 
     run = on_jittered(measure)
 
-    def judge(case: Case) -> tuple[Failure | Skip | None, Any]:
+    def judge(case: Example) -> tuple[Failure | Skip | None, Any]:
         matrices, is_sound, claims = run(case)
         if skip := unusable(matrices, is_sound):
             return skip, None
@@ -87,7 +87,7 @@ def at_larger_steps(subject: Subject, judge: Measuring, must_tell: bool) -> Judg
     not counted unless the step became large enough to show one.
     """
 
-    def escalating(case: Case) -> Failure | Skip | None:
+    def escalating(case: Example) -> Failure | Skip | None:
         verdict, matrix = judge(case)
         if verdict or subject.rule.flow or not (must_tell or case.k < _EARLY):
             return verdict

@@ -12,7 +12,7 @@ from pbverify.rules.rule import Rule
 from pbverify.testing.search import (
     ILL_CONDITIONED,
     UNDEFINED,
-    Case,
+    Example,
     Failure,
     Judge,
     Skip,
@@ -138,7 +138,7 @@ def same_step_judge(coarsest: Subject, step: Step, reference: Step) -> Judge:
 
     run, resolution = on_jittered(both), _resolution(coarsest)
 
-    def judge(case: Case) -> Failure | Skip | None:
+    def judge(case: Example) -> Failure | Skip | None:
         found, expected = run(case)
         if not all((np.abs(value) < 1e100).all() for value in expected.values()):
             return UNDEFINED

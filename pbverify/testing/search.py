@@ -40,7 +40,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Case:
+class Example:
     dimension: int
     objective: Objective
     hyper: dict[str, Any]
@@ -63,7 +63,7 @@ class Case:
 @dataclass(frozen=True)
 class Failure:
     reason: str
-    case: Case
+    case: Example
     evidence: Mapping[str, Any] = field(default_factory=dict)
 
 
@@ -76,7 +76,7 @@ class Skip:
 
 UNDEFINED = Skip("the step or its derivative is not finite")
 ILL_CONDITIONED = Skip("rounding error could hide a difference")
-Judge = Callable[[Case], Failure | Skip | None]
+Judge = Callable[[Example], Failure | Skip | None]
 
 
 @dataclass(frozen=True)
@@ -127,10 +127,10 @@ def _search(
     subject: Subject, judge: Judge, options: Options, skipped: Counter[str]
 ) -> tuple[Failure | None, int]:
     """The smallest failure found, if any, and how many cases were judged."""
-    passed, failures, steps = list[Case](), list[Failure](), step_numbers(subject)
+    passed, failures, steps = list[Example](), list[Failure](), step_numbers(subject)
     patience = skipped.total() + 5 * options.examples
 
-    def fails(case: Case) -> bool:
+    def fails(case: Example) -> bool:
         verdict = judge(case)
         if isinstance(verdict, Skip):
             skipped[verdict.why] += 1
@@ -154,7 +154,10 @@ def _search(
     fixed = {**subject.held, **checked_hyper(subject.rule, options.hyper)}
     with suppress(NoSuchExample, Unsatisfiable):
         find(
-            _cases(subject, fixed, steps), fails, settings=own_settings, random=Random(options.seed)
+            _examples(subject, fixed, steps),
+            fails,
+            settings=own_settings,
+            random=Random(options.seed),
         )
         return failures[-1], len(passed)  # Hypothesis ends by running the smallest again
     # Chance may have left out the one step at which the code changes course.
@@ -168,7 +171,7 @@ def _search(
     return None, len(passed)
 
 
-def on_jittered(function: Callable[..., Any]) -> Callable[[Case], Any]:
+def on_jittered(function: Callable[..., Any]) -> Callable[[Example], Any]:
     """`function(state, hyper, k, objective)` at a case's jittered copies, stacked."""
     # A loop and not vmap, which would make a rule's branches and solvers run in lockstep.
     run = compile_quickly(
@@ -181,14 +184,16 @@ def spread(copies: Any) -> float:
     return float(np.max(np.ptp(copies, axis=0)))
 
 
-def _cases(subject: Subject, fixed: Mapping[str, Any], steps: list[int]) -> st.SearchStrategy[Case]:
+def _examples(
+    subject: Subject, fixed: Mapping[str, Any], steps: list[int]
+) -> st.SearchStrategy[Example]:
     dimension, bowls = subject.dimension, objectives(subject.dimension)
 
     @st.composite
-    def cases(draw: st.DrawFn) -> Case:
+    def cases(draw: st.DrawFn) -> Example:
         k, hyper = draw(st.sampled_from(steps)), draw(draw_hyper(subject, fixed))
         state = draw(draw_state(subject, {**hyper, "d": dimension, subject.rule.clock: k}))
-        return Case(dimension, draw(bowls), hyper, k, state)
+        return Example(dimension, draw(bowls), hyper, k, state)
 
     return cases()
 
