@@ -13,6 +13,7 @@ from pbverify.certification.store.record import digest_of, digest_of_page
 from tests.certification.problems import X, Y, certify
 
 VERSION_1 = Path(__file__).parents[1] / "cases" / "version_1"
+VERSION_2 = VERSION_1.with_name("version_2")
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +51,16 @@ def test_a_version_1_certificate_opens_predicts_and_is_reproduced():
     rows = {"colour": ["red", "green", "blue"], "weight": [190, 110, 200]}
     assert cert.predict(rows).tolist() == ["ripe", "unripe", "ripe"]
     result = pb.recheck(VERSION_1 / "run")
+    assert result.reproduced, result.reason
+
+
+@pytest.mark.parametrize(("name", "m"), [("staged", 47), ("features", 47), ("split", 42)])
+def test_a_version_2_certificate_opens_predicts_and_is_reproduced(name, m):
+    cert = pb.load(VERSION_2 / name)
+    assert (cert.m, cert.seed) == (m, 1)
+    rows = {"colour": ["red", "green", None], "weight": [190, 110, 200]}
+    assert cert.predict(rows).tolist() == ["ripe", "unripe", "ripe"]
+    result = pb.recheck(VERSION_2 / name)
     assert result.reproduced, result.reason
 
 
