@@ -32,7 +32,7 @@ def leaks(task: Task, data: Dataset) -> Iterator[str]:
     prepared = task.problem.rows[0].reshape(task.rows, -1)
     targets = task.problem.rows[1].reshape(task.rows, -1)
     for constant in _constants(task):
-        if any(_holds_rows(constant, x[task.certified]) for x in (given, prepared)):
+        if any(_holds_rows(constant, x, task.certified) for x in (given, prepared)):
             what = "some of the rows"
         elif _follows(constant, given) or _follows(constant, prepared):
             what = "a column of the rows"
@@ -73,12 +73,12 @@ def _closed_over(traced: Any) -> Iterator[Any]:
                 yield from _closed_over(inner)
 
 
-def _holds_rows(constant: np.ndarray, x: np.ndarray) -> bool:
+def _holds_rows(constant: np.ndarray, x: np.ndarray, certified: np.ndarray) -> bool:
     """Rows of small whole numbers, as in an identity matrix, can match by chance."""
     width = x.shape[1]
     if constant.size < 2 * width or constant.size % width:
         return False
-    rows = x.astype(np.float32)
+    rows = x.astype(np.float32)[certified]
     telling = (rows != rows.round()).any(axis=1) | (np.count_nonzero(rows, axis=1) >= 16)
     known = {row.tobytes() for row in rows[telling]}
     layouts = constant.reshape(-1, width), constant.reshape(width, -1).T

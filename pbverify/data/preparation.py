@@ -77,8 +77,8 @@ class Preparation:
 
     def gap_notes(self, given: Features) -> list[str]:
         """For the certificate: what was done about the missing values in these rows."""
-        notes, missing = [], np.isnan(given.values)
-        if count := int(missing.sum()):
+        notes = []
+        if count := int(np.count_nonzero(np.isnan(given.values))):
             fill = "the column's mean on the rows set aside" if self.normalize == "columns" else "0"
             notes.append(f"{count:,} missing number{'s' * (count > 1)} filled with {fill}")
         if self.gaps:

@@ -14,6 +14,8 @@ import numpy as np
 from pbverify.errors import InputError
 from pbverify.models.model import Batch, FlatModel, Model
 
+_PART = 2048  # rows
+
 
 def native_model(model: Model) -> FlatModel:
     """Its `losses` take NumPy arrays, and cannot be traced."""
@@ -65,7 +67,11 @@ class NativeModel(FlatModel):
             with self._own_precision():
                 if self.model.objective is None and not self._traces(rows):
                     return self._row_by_row(weights, rows)
-                return np.asarray(compiled(self.typed(weights), rows), np.float64)
+                # A part at a time, since JAX would copy all the rows, and then copy them again.
+                parts = zip(*(np.array_split(p, len(p) // _PART + 1) for p in rows), strict=True)
+                tensors = jax.device_put(self.typed(weights))
+                found = [np.asarray(compiled(tensors, part), np.float64) for part in parts]
+                return np.concatenate(found)
 
         return losses
 
