@@ -10,6 +10,7 @@ import pytest
 
 import pbverify as pb
 from pbverify.certification.store.record import digest_of, digest_of_page
+from pbverify.staged.jax_loop import _JaxLoop
 from tests.certification.problems import X, Y, certify
 
 VERSION_1 = Path(__file__).parents[1] / "cases" / "version_1"
@@ -292,3 +293,18 @@ def test_weights_within_rounding_of_a_huge_one_must_still_give_the_risk(tmp_path
     np.savez(tmp_path / "weights.npz", **weights)
     edit(tmp_path, "digests", lambda digests: digests | {"weights.npz": digest_of(weights)})
     assert "The checker finds that the training risk" in pb.recheck(tmp_path).reason
+
+
+@pytest.mark.parametrize(("error", "stands"), [(1e-6, True), (1e-2, False)])
+def test_a_staged_replay_may_differ_by_rounding_and_no_more(error, stands, tmp_path, monkeypatch):
+    certify(start="staged", out=tmp_path / "run")
+    advance = _JaxLoop.advance
+
+    def on_other_hardware(self, weights, *rest):
+        return advance(self, weights * (1 + error), *rest)
+
+    monkeypatch.setattr(_JaxLoop, "advance", on_other_hardware)
+    verdict = pb.recheck(tmp_path / "run")
+    assert (verdict.reproduced, "only to within" in verdict.reason) == (stands, stands)
+    edit(tmp_path / "run", "certificate.bound", lambda bound: bound - 1e-6)
+    assert not pb.recheck(tmp_path / "run").reproduced

@@ -25,6 +25,9 @@ _SOLVE_SLACKS = {
     **dict.fromkeys(("terms.volume", "history.volume"), 1e-3),
     **dict.fromkeys(("bound", "history.bound", "comparisons"), 1e-6),
 }
+# Training in float32 repeats only roughly on other hardware. This is allowed in a staged run's
+# risks and bound, and in its weights beside the largest. A tenth of it is allowed in nats per row.
+_ROUGHLY = 1e-3
 _WORDING = ("reason", "advice", "warnings", "story", "formula", "risk_name", "history")
 _NAMED = 5
 _ABSENT = object()
@@ -39,17 +42,29 @@ def differences(
     if not same_release:
         claimed, found = _in_common(claimed, found)
     slacks = _SLACKS | (_SOLVE_SLACKS if again.settings.get("volume") == "solve" else {})
+    if repeats_roughly(arrays, again):
+        risks = "bound", "empirical_risk", "class_bounds", "comparisons"
+        slacks |= dict.fromkeys((*risks, "history.risk", "history.bound", "weights"), _ROUGHLY)
+        nats = "terms.prior", "terms.volume", "history.prior", "history.volume"
+        slacks |= dict.fromkeys(nats, again.m * _ROUGHLY / 10)
     changes = list(_differences(claimed, found, "", slacks))
     held = again._arrays.keys() & (
         {"initial", "final"} if record["version"] == 1 else again._arrays
     )
     for name in sorted({*arrays, *held}):
         stored, fresh = arrays.get(name, np.empty(0)), again._arrays.get(name, np.empty(0))
-        if stored.shape != fresh.shape or not abs(stored - fresh).max() <= _slack(fresh):
+        share = slacks.get("weights", TOLERANCE) if name == "final" else TOLERANCE
+        if stored.shape != fresh.shape or not abs(stored - fresh).max() <= share * abs(fresh).max():
             what = f"{name} weights" if name in ("initial", "final") else f"values of {name}"
             changes.insert(min(len(changes), _NAMED - 1), f"The {what} differ.")
     more = [f"{len(changes) - _NAMED:,} more values differ."] * (len(changes) > _NAMED)
     return [*changes[:_NAMED], *more]
+
+
+def repeats_roughly(arrays: Arrays, again: Certificate) -> bool:
+    """Whether a staged run's replay ended at other weights. The same ones leave no excuse."""
+    is_staged = again.settings.get("start") == "staged"
+    return is_staged and not np.array_equal(arrays.get("final", ()), again._arrays.get("final", ()))
 
 
 def _claims(result: Record, lacks_test: bool) -> Record:
@@ -106,10 +121,6 @@ def _agree(claimed: Any, found: Any, slack: float) -> bool:
     if isinstance(found, float) and isinstance(claimed, int | float):
         return math.isclose(claimed, found, rel_tol=TOLERANCE, abs_tol=slack)
     return bool(claimed == found)
-
-
-def _slack(weights: np.ndarray) -> float:
-    return TOLERANCE * float(abs(weights).max())
 
 
 def _brief(value: Any) -> str:

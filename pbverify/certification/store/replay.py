@@ -25,7 +25,7 @@ from pbverify.certification.request import (
 )
 from pbverify.certification.settings import Settings, listed, one_of, positive_number, whole_number
 from pbverify.certification.store import version_1
-from pbverify.certification.store.differences import differences
+from pbverify.certification.store.differences import differences, repeats_roughly
 from pbverify.certification.store.folder import REPORT, ROWS, SETTINGS, WEIGHTS
 from pbverify.certification.store.freezing import thaw_rule, thaw_settings
 from pbverify.certification.store.journal import NO_JOURNAL
@@ -52,6 +52,10 @@ from pbverify.text import labelled, rounded_up
 _STATE_AGREES = (
     "The stored state does give the recorded risk, prior term and bound, but only a replay can "
     "show that training led to it, with this volume term."
+)
+_ROUGH_REPLAY = (
+    "The training did not repeat to the last bit, as is usual on other hardware, so the weights "
+    "and the bound agree only to within 0.001. The bound given here is the replay's own."
 )
 _SUPPLIED = ("data", "model", "rule")
 
@@ -130,7 +134,8 @@ def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
     used = f"{name} was used: {len(data):,} rows" + (
         f", with the target {target}" if target else ""
     )
-    return Recheck(True, f"{_success(record, again, lacks_test)} {used}.")
+    rough = f" {_ROUGH_REPLAY}" * repeats_roughly(state, again)
+    return Recheck(True, f"{_success(record, again, lacks_test)}{rough} {used}.")
 
 
 def _chooser(record: Record, models: tuple[str | Model, ...]) -> Chooser:
