@@ -48,7 +48,7 @@ def _constants(task: Task) -> Iterator[np.ndarray]:
     flat = task.problem.model
     found = jax.tree.leaves(flat.assemble([None] * len(flat.sizes)))  # which are not trained
     if (module := getattr(flat.model, "module", None)) is not None:
-        found += [buffer.detach().cpu().double().numpy() for buffer in module.buffers()]
+        found += [buffer.detach().to_dense().cpu().double().numpy() for buffer in module.buffers()]
 
     def objective(weights: Any, batch: Any) -> Any:
         return flat.objective(weights, batch, jax.random.key(0))

@@ -8,8 +8,8 @@ import numpy as np
 
 from pbverify.bounds.tails import make_tail
 from pbverify.certification.centre import given_centre, set_aside
-from pbverify.certification.dynamics import make_dynamics, view_of_model
 from pbverify.certification.dynamics.base import Dynamics
+from pbverify.certification.dynamics.kinds import make_dynamics
 from pbverify.certification.labels import Rare, check_has_classes, declared_labels
 from pbverify.certification.plan import Plan, make_plan
 from pbverify.certification.request import Request
@@ -19,6 +19,7 @@ from pbverify.data.dataset import Dataset
 from pbverify.data.preparation import Preparation, fit, rows_to_set_aside
 from pbverify.errors import InputError
 from pbverify.models.model import Model
+from pbverify.models.native import view_of_model
 from pbverify.models.problem import Rows, make_problem
 
 
@@ -73,7 +74,7 @@ def set_up(
     if test_rows and _target_kind(test_rows[1]) != _target_kind(rows[1]):
         raise InputError("the targets of the test data must be of the same kind as the data's.")
     classes, tail = declared_labels(settings.classes, rows[1]), make_tail(settings.tail)
-    certified, view = np.delete(np.arange(len(data)), aside), view_of_model(settings)
+    certified, view = np.delete(np.arange(len(data)), aside), view_of_model(settings.start)
     setups = []
     for model in models:
         name = model if isinstance(model, str) else None

@@ -59,6 +59,11 @@ class Model:
         return frozenset()
 
     @property
+    def has_fixed_tensors(self) -> bool:
+        """Whether it holds arrays that may once have been trained, and are not now."""
+        return False
+
+    @property
     def needs_staged(self) -> str | None:
         """Why no other kind of start can take this model, if that is so."""
         if self.objective is None:
@@ -100,10 +105,11 @@ class FlatModel:
         names = [jax.tree_util.keystr(path, simple=True, separator=".") for path, _ in found]
         # Integer arrays beside floats are buffers. Alone, they can only be meant as shapes.
         kind = jnp.inexact if any(_holds(jnp.inexact, x) for x in self._leaves) else jnp.number
+        left_out = self._not_weights(names)
         self._places = [
             index
             for index, leaf in enumerate(self._leaves)
-            if _holds(kind, leaf) and names[index] not in model.frozen
+            if _holds(kind, leaf) and names[index] not in left_out
         ]
         tensors = [self._leaves[index] for index in self._places]
         self.names = [names[index] for index in self._places]
@@ -115,6 +121,9 @@ class FlatModel:
             raise InputError("the model has no weights: params must hold at least one array.")
         if any(map(jnp.iscomplexobj, tensors)):
             raise InputError("weights must be real. Keep real and imaginary parts as two arrays.")
+
+    def _not_weights(self, names: Sequence[str]) -> frozenset[str]:
+        return self.model.frozen
 
     @property
     def precision(self) -> type:
@@ -223,6 +232,9 @@ class FlatModel:
         tensors = [jax.ShapeDtypeStruct(shape, float) for shape in self.shapes]
         self._check_objective(tensors, batch, None)
         self._trace("loss", self.model.loss, tensors, batch)
+
+    def check_trained(self, weights: np.ndarray, batch: Batch) -> None:
+        """Raise if a row's loss depends on other rows. In JAX it cannot: each is given one row."""
 
     def _check_objective(self, tensors: list[Any], batch: Batch, key: Array | None) -> None:
         result = self._trace("objective", partial(self._row_objective, key=key), tensors, batch)

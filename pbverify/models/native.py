@@ -4,8 +4,10 @@ The certified loss is that of the weights rounded to the model's precision. Roun
 depend on the data, so this is still a fixed function of the weights.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Sequence
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import jax
@@ -26,6 +28,11 @@ def native_model(model: Model) -> FlatModel:
     return NativeModel(model)
 
 
+def view_of_model(start: str) -> Callable[[Model], FlatModel]:
+    """A staged run takes the user's model in its own precision, and the others in float64."""
+    return native_model if start == "staged" else FlatModel
+
+
 def in_precision(rows: Batch, precision: type) -> tuple[np.ndarray, np.ndarray]:
     x, y = (
         part.astype(precision, copy=False) if part.dtype.kind == "f" else part
@@ -36,6 +43,17 @@ def in_precision(rows: Batch, precision: type) -> tuple[np.ndarray, np.ndarray]:
 
 class NativeModel(FlatModel):
     """In JAX. Where a user's loop does the training, the loss may be in plain NumPy."""
+
+    def _not_weights(self, names: Sequence[str]) -> frozenset[str]:
+        """To Equinox, a Python float in a module is a setting, such as dropout's rate."""
+        module = getattr(sys.modules.get("equinox"), "Module", ())
+        parts = jax.tree.leaves(self.model.params, is_leaf=lambda part: isinstance(part, module))
+        settings = (
+            isinstance(part, module) and type(leaf) is float
+            for part in parts
+            for leaf in jax.tree.leaves(part)
+        )
+        return frozenset(compress(names, settings))
 
     def check(self, batch: Batch) -> None:
         if any("batch_stats" in name.split(".") for name in self.names):

@@ -1,6 +1,6 @@
 """A PyTorch module as a model. Every use works on a fresh copy, so nothing is learned in it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass
@@ -17,11 +17,14 @@ try:
 except ImportError:
     raise InputError("PyTorch is not installed. Run: pip install torch") from None
 
-_ROWS_AT_ONCE, _INSPECTED_ROWS = 1024, 8
-_FREEZE = (
-    "Freeze such layers by calling .eval() on them, with statistics that never saw these rows, or "
-    "replace them by LayerNorm or GroupNorm."
+from pbverify.models.torch_checks import (
+    Forbidding,
+    fixed_tensors,
+    refuse_learned_state,
+    refuse_mixed_rows,
 )
+
+_ROWS_AT_ONCE, _INSPECTED_ROWS = 1024, 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +32,11 @@ class TorchModel(Model):
     """Its objective and its loss take a batch's `(outputs, y)`."""
 
     module: Any
+    originals: Mapping[str, Any]  # the user's own weights, which no copy may read
+
+    @property
+    def has_fixed_tensors(self) -> bool:
+        return bool(self.frozen or [*self.module.buffers()])
 
     @property
     def frozen(self) -> frozenset[str]:
@@ -45,13 +53,22 @@ def from_module(module: Any, objective: Any, loss: Any) -> TorchModel:
     if any(map(torch.nn.parameter.is_lazy, module.parameters())):
         raise InputError("the module has lazy parameters. Call it once, to fix their shapes.")
     try:
-        own = deepcopy(module)
+        own = _copy(module)
     except Exception as error:  # the user's code can raise anything
         raise InputError(f"the module must be one that copy.deepcopy can copy: {error}") from error
     own.zero_grad()
     params = {name: to_numpy(tensor).copy() for name, tensor in own.named_parameters()}
     objective = _cross_entropy if objective is None else objective
-    return TorchModel(params, objective, _misclassified if loss is None else loss, own)
+    originals = {name: p for name, p in module.named_parameters() if p.requires_grad}
+    return TorchModel(params, objective, _misclassified if loss is None else loss, own, originals)
+
+
+def _copy(module: Any) -> Any:
+    copy = deepcopy(module)
+    for tensor in copy.parameters():
+        if not tensor.is_leaf:  # TorchScript's copies pass their gradients on to the original
+            tensor.detach_().requires_grad_()
+    return copy
 
 
 def to_numpy(tensor: Any) -> np.ndarray:
@@ -81,18 +98,22 @@ class FlatModule(FlatModel):
 
     def __init__(self, model: Any) -> None:
         super().__init__(model)
-        self._like = model.module.get_parameter(self.names[0])
+        self._like = self._weights_in(model.module)[0]
 
     def holding(self, weights: np.ndarray) -> Any:
         """A copy of the module with these weights. Tied parameters stay tied."""
-        module = deepcopy(self.model.module)
+        module = _copy(self.model.module)
         with torch.no_grad():
-            for name, tensor in zip(self.names, self.split(weights), strict=True):
-                module.get_parameter(name).copy_(torch.tensor(tensor))
+            for own, tensor in zip(self._weights_in(module), self.split(weights), strict=True):
+                own.copy_(torch.tensor(tensor))
         return module
 
     def weights_of(self, module: Any) -> np.ndarray:
-        return np.concatenate([to_numpy(module.get_parameter(n)).ravel() for n in self.names])
+        return np.concatenate([to_numpy(tensor).ravel() for tensor in self._weights_in(module)])
+
+    def _weights_in(self, module: Any) -> list[Any]:
+        tensors = dict(module.named_parameters())
+        return [tensors[name] for name in self.names]
 
     def as_tensors(self, rows: Batch) -> Batch:
         """Copies, on the module's device, with floats in its precision."""
@@ -117,18 +138,14 @@ class FlatModule(FlatModel):
         with torch.random.fork_rng(others, device_type=device.type if others else "cuda"):
             yield seed
 
-    def refuse_learned_state(self, module: Any) -> None:
-        """After a copy has trained: all but its weights must be as they were."""
-        before, after = (
-            {**dict(one.named_buffers()), **{n: one.get_parameter(n) for n in self.model.frozen}}
-            for one in (self.model.module, module)
-        )
-        for name, tensor in after.items():
-            if name not in before or not torch.allclose(tensor, before[name], 0, 0, True):
-                raise InputError(
-                    f"training changes {name}, as batch norm does its running statistics. Whatever "
-                    f"a model learns outside its weights voids the bound. {_FREEZE}"
-                )
+    @contextmanager
+    def _calling(self, module: Any) -> Iterator[None]:
+        """With no gradients. The module must learn nothing, and read no weights but its own."""
+        before = fixed_tensors(module)
+        with torch.no_grad(), self.own_randomness() as seed, Forbidding(self.model.originals):
+            seed(0)
+            yield
+        refuse_learned_state(before, module)
 
     @cached_property
     def losses(self) -> Callable[[Any, Batch], np.ndarray]:
@@ -139,8 +156,7 @@ class FlatModule(FlatModel):
 
     def _on_each_row(self, role: str, weights: Any, batch: Batch) -> np.ndarray:
         module, found = self.holding(np.asarray(weights)).eval(), []
-        with torch.no_grad(), self.own_randomness() as seed:
-            seed(0)
+        with self._calling(module):
             for first in range(0, len(batch[0]), _ROWS_AT_ONCE):
                 rows = slice(first, first + _ROWS_AT_ONCE)
                 x, y = self.as_tensors((batch[0][rows], batch[1][rows]))
@@ -153,7 +169,6 @@ class FlatModule(FlatModel):
                         "sum over the outputs."
                     )
                 found.append(to_numpy(values).astype(np.float64).ravel())
-        self.refuse_learned_state(module)
         return np.concatenate(found)
 
     def check(self, batch: Batch) -> None:
@@ -164,47 +179,23 @@ class FlatModule(FlatModel):
         weights = self.weights_of(self.model.module) + 0.01 * noise
         self._on_each_row("objective", weights, rows)
         module, (x, y) = self.holding(weights), self.as_tensors(rows)
-        with torch.no_grad(), self.own_randomness(), _blamed("objective", x, y):
-            module(x.clone())
-        self.refuse_learned_state(module)
-        self._refuse_mixed_rows(weights, rows)
+        with self._calling(module), _blamed("objective", x, y):
+            module(x)
+        self.check_trained(weights, batch)
 
-    def _refuse_mixed_rows(self, weights: np.ndarray, rows: Batch) -> None:
-        """The bound needs each row's loss to be a function of that row and the weights alone."""
+    def check_trained(self, weights: np.ndarray, batch: Batch) -> None:
         module = self.holding(weights).eval()
-        for name, layer in module.named_modules():
-            if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm) and (
-                layer.running_mean is None
-            ):
-                raise InputError(
-                    f"the batch norm layer '{name}' uses each batch's statistics even to predict, "
-                    f"so a row's loss depends on the other rows. {_FREEZE}"
-                )
-
-        def of_first_row(others: list[int]) -> np.ndarray:
-            x, y = self.as_tensors((rows[0][[0, *others]], rows[1][[0, *others]]))
-            with torch.no_grad(), _blamed("loss", x, y):
-                outputs = module(x)
-                shown = outputs[0] if isinstance(outputs, torch.Tensor) else torch.zeros(0)
-            loss = self.losses(weights, (rows[0][[0, *others]], rows[1][[0, *others]]))[0]
-            return np.append(to_numpy(shown).ravel(), loss)
-
-        with self.own_randomness():
-            count = _INSPECTED_ROWS - 1
-            alone, among = of_first_row([0] * count), of_first_row([*range(1, count + 1)])
-        rounding = 64 * torch.finfo(self._like.dtype).eps * np.abs(np.nan_to_num(alone)).max()
-        if not np.allclose(alone, among, rtol=0, atol=rounding, equal_nan=True):
-            raise InputError(
-                "in eval mode, a row's output or loss changes with the other rows of its batch, or "
-                "from call to call. The bound needs a fixed function of one row: remove batch "
-                "statistics, and let dropout follow self.training."
-            )
+        x, y = self.as_tensors((batch[0][:_ROWS_AT_ONCE], batch[1][:_ROWS_AT_ONCE]))
+        with self._calling(module), _blamed("loss", x, y):
+            refuse_mixed_rows(module, self.model.loss, x, y)
 
 
 @contextmanager
 def _blamed(role: str, x: Any, y: Any) -> Iterator[None]:
     try:
         yield
+    except InputError:
+        raise
     except Exception as error:  # the user's code can raise anything
         raise InputError(
             f"the module or its {role} failed on a batch, with x of shape {tuple(x.shape)} and "

@@ -44,12 +44,12 @@ NO_CHECKPOINTS = Checkpoints(lambda name, arrays: None, lambda name: None)
 
 def _arrays(moment: Moment) -> Arrays | None:
     """The layout and then the leaves, or None if the state holds more than numbers and text."""
-    leaves, structure = jax.tree.flatten(moment)
-    if not all(isinstance(x, int | float | str) or hasattr(x, "dtype") for x in leaves):
-        return None
     try:
+        leaves, structure = jax.tree.flatten(moment)
+        if not all(isinstance(x, int | float | str) or hasattr(x, "dtype") for x in leaves):
+            return None
         arrays = [np.asarray(jax.random.key_data(x) if _is_key(x) else x) for x in leaves]
-    except (TypeError, RuntimeError):  # a tensor that NumPy cannot take
+    except (TypeError, ValueError, RuntimeError):  # keys with no order, or a tensor NumPy refuses
         return None
     if any(array.dtype.kind not in "biufU" for array in arrays):
         return None

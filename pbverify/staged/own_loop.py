@@ -16,8 +16,7 @@ from pbverify.staged.training import Loop, Training
 class OwnLoop:
     def __init__(self, training: Training, model: FlatModel, rows: Any, seed: int) -> None:
         self._training, self._model, self._seed = training, model, seed
-        # Its own copy, so that it cannot alter the rows that are certified.
-        self._data = tuple(part.copy() for part in in_precision(rows, model.precision))
+        self._data = in_precision(rows, model.precision)
 
     def loop(self, hyper: Mapping[str, Any], steps: int) -> Loop:
         return self
@@ -29,9 +28,10 @@ class OwnLoop:
     def advance(
         self, weights: np.ndarray, state: Any, first: int, last: int
     ) -> tuple[np.ndarray, Any]:
-        params = self._params(weights)
+        # Copies, so that it can neither alter the certified rows nor leave a note in them.
+        params, data = self._params(weights), tuple(part.copy() for part in self._data)
         with self._calling("advance"):
-            result = self._training.advance(params, state, self._data, first, last, self._seed)
+            result = self._training.advance(params, state, data, first, last, self._seed)
         if not (isinstance(result, tuple | list) and len(result) == 2):
             raise InputError(f"advance must return (params, state), not {type(result).__name__}.")
         return self._weights(result[0]), result[1]

@@ -11,8 +11,10 @@ import torch
 
 from pbverify.errors import InputError
 from pbverify.models.pytorch import FlatModule
+from pbverify.models.torch_checks import fixed_tensors, refuse_learned_state
 from pbverify.staged.batching import Batching
 from pbverify.staged.instalments import one_way
+from pbverify.staged.torch_memory import remembered, remind
 from pbverify.staged.training import Column, Loop
 
 Factory = Callable[[list[Any]], Any]  # parameters -> an optimiser, with or without a scheduler
@@ -60,6 +62,7 @@ class _TorchLoop:
     ) -> tuple[np.ndarray, Any]:
         model = self.trainer.model
         module = model.holding(weights)
+        before = fixed_tensors(module)
         try:
             with model.own_randomness() as seed, torch.enable_grad():
                 state = self._train(module, state, range(first, last), seed)
@@ -70,17 +73,17 @@ class _TorchLoop:
                 f"PyTorch's training raised {type(error).__name__} in steps {first} to "
                 f"{last - 1}: {error}"
             ) from error
-        model.refuse_learned_state(module)
+        refuse_learned_state(before, module)
         return model.weights_of(module), state
 
     def _train(self, module: Any, state: Any, steps: range, seed: Callable[[int], None]) -> Any:
         trainer = self.trainer
         base = one_way("torch", trainer.batching.seed) % 2**31
         seed(base)
-        optimiser, scheduler = self._made(module)
+        params = [tensor for tensor in module.parameters() if tensor.requires_grad]
+        optimiser, scheduler = self._made(params)
         if state is not None:
-            optimiser.load_state_dict(state["optimiser"])
-            vars(optimiser).update(state["attributes"])
+            remind(optimiser, params, state["optimiser"])
             if scheduler:
                 scheduler.load_state_dict(state["scheduler"])
         objective: Any = trainer.model.model.objective
@@ -108,14 +111,10 @@ class _TorchLoop:
                 scheduler.step()
         if steps.stop == self.steps:
             getattr(optimiser, "eval", bool)()
-        plain = {
-            n: v for n, v in vars(optimiser).items() if isinstance(v, int | float | torch.Tensor)
-        }
         schedule = scheduler and scheduler.state_dict()
-        return {"optimiser": optimiser.state_dict(), "attributes": plain, "scheduler": schedule}
+        return {"optimiser": remembered(optimiser, params), "scheduler": schedule}
 
-    def _made(self, module: Any) -> tuple[Any, Any]:
-        params = [tensor for tensor in module.parameters() if tensor.requires_grad]
+    def _made(self, params: list[Any]) -> tuple[Any, Any]:
         made = self.factory(list(params))
         optimiser, scheduler = made if isinstance(made, tuple | list) else (made, None)
         if not isinstance(optimiser, torch.optim.Optimizer):

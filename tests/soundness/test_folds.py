@@ -35,6 +35,13 @@ def test_an_even_number_of_directions_turning_over_is_seen():
     assert "folds at step 0" in from_rest(20, 0.01, 1, rows).reason
 
 
+@pytest.mark.parametrize("teeth", ["h % 0.5", "h - floor(256*h)/256", "sign(h)"])
+def test_a_rule_that_jumps_is_not_taken_on_trust(teeth):
+    rule, trust = f"v = v/10 - eta*grad(h); h = h + v + ({teeth})/100", {"assume_injective": True}
+    cert = pb.certify(rule, "linear", ROWS, {"eta": 3}, 30, 1.0, start="rest", **trust)
+    assert cert.bound is None and "staged" in cert.reason
+
+
 def test_a_run_with_no_proof_and_no_fold_is_taken_on_trust():
     cert = from_rest(0.8, 5, 12)
     assert cert.injectivity == "assumed"

@@ -66,7 +66,13 @@ def test_a_loop_that_writes_in_place_gets_the_same_certificate(honest):
         buffers[:] = descend(*arguments)
         return buffers[0], buffers[1]
 
+    def spoiling_its_rows(weights, velocity, data, *rest):
+        result = descend(weights, velocity, data, *rest)
+        data[0][:] = 0
+        return result
+
     assert certify(in_place).terms == certify(reusing_its_buffers).terms == honest.terms
+    assert certify(spoiling_its_rows).terms == honest.terms
 
 
 def test_a_loop_cannot_alter_the_certified_rows():

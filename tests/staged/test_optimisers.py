@@ -1,5 +1,6 @@
 """Each kind of optimiser is run as its own library would run it."""
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -146,3 +147,16 @@ def test_running_statistics_among_the_weights_are_refused():
     model = pb.Model({"params": PARAMS, "batch_stats": np.ones(2)}, objective, loss)
     with pytest.raises(pb.InputError, match="use_running_average"):
         pb.certify("gd", model, (X, Y), start="staged")
+
+
+def test_an_equinox_dropout_rate_is_not_a_weight(tmp_path):
+    net = eqx.nn.Sequential([eqx.nn.Dropout(0.2), eqx.nn.Linear(3, 1, key=jax.random.key(0))])
+    model = pb.Model(
+        net,
+        lambda net, x, y, key: (net(x, key=key)[0] - y) ** 2,
+        lambda net, x, y: (eqx.nn.inference_mode(net)(x)[0] > 0.5) != y,
+    )
+    rows = np.random.default_rng(0).normal(size=(20, 3)), np.arange(20) % 2
+    settings = {"start": "staged", "steps": 4, "sigma": 1.0, "out": tmp_path}
+    cert = pb.certify(optax.sgd(0.1), model, rows, **settings)
+    assert cert.params.layers[0].p == pb.load(tmp_path, model=model).params.layers[0].p == 0.2

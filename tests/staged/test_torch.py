@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -30,7 +32,33 @@ def certify(net, rule=adam, loss=None, **settings):
     return pb.certify(rule, pb.Model.from_torch(net, loss=loss), (X, Y), **settings)
 
 
-def test_stages_are_torchs_own_steps():
+class Lookahead(torch.optim.Optimizer):
+    """Keeps all its state outside its own state_dict."""
+
+    def __init__(self, params):
+        super().__init__(params, {})
+        self.fast = torch.optim.Adam(self.param_groups, lr=0.05)
+        self.param_groups = self.fast.param_groups
+        self.slow, self.clock = (
+            {p: p.detach().clone() for p in self.param_groups[0]["params"]},
+            SimpleNamespace(k=0),
+        )
+
+    @torch.no_grad()
+    def step(self, closure=None):
+        self.fast.step()
+        self.clock.k += 1
+        for p, slow in self.slow.items() if self.clock.k % 3 == 0 else ():
+            p.copy_(slow.lerp_(p, 0.5))
+
+
+def lookahead(params):
+    optimiser = Lookahead(params)
+    return optimiser, torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.8)
+
+
+@pytest.mark.parametrize("adam", [adam, lookahead])
+def test_stages_are_torchs_own_steps(adam):
     net = network()
     model = native_model(pb.Model.from_torch(net))
     loop = make_trainer(resolve(adam), model, (X, Y), Batching(200, 200, False, 0)).loop({}, 9)
@@ -71,6 +99,32 @@ class Centred(nn.Module):
         return x - x.mean(0)
 
 
+class Sequence(nn.Module):
+    """Without batch_first it runs along the rows, so the first of them sees no other."""
+
+    def __init__(self):
+        super().__init__()
+        self.rnn = nn.RNN(4, 4)
+
+    def forward(self, x):
+        return self.rnn(x[:, None])[0][:, 0]
+
+
+class Positioned(nn.Module):
+    def forward(self, x):
+        return x + torch.arange(len(x))[:, None].sin()
+
+
+class Closing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(4, 4)
+        self.block = lambda x: self.layer(x)
+
+    def forward(self, x):
+        return self.block(x)
+
+
 class Remembering(nn.Module):
     """Learns only where gradients are taken, so that no inspection beforehand can see it."""
 
@@ -90,12 +144,56 @@ class Remembering(nn.Module):
         (nn.BatchNorm1d(4), r"changes 1.running_mean.*\.eval\(\)"),
         (nn.BatchNorm1d(4, track_running_stats=False), "each batch's statistics"),
         (Centred(), "changes with the other rows"),
+        (Sequence(), "changes with the other rows"),
+        (Positioned(), "changes with the other rows"),
+        (Closing(), "still reads the original's 1.layer.weight"),
         (Remembering(), "changes 1.mean"),
     ],
 )
 def test_what_is_learned_outside_the_weights_is_refused(layer, message):
     with pytest.raises(pb.InputError, match=message):
         certify(network(layer))
+
+
+def test_rows_that_mix_are_seen_in_a_tuple_of_outputs():
+    class Pair(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x), x
+
+    def of_logits(outputs, y):
+        return 0 * outputs[0].sum(1)
+
+    model = pb.Model.from_torch(Pair(*network(Centred())), of_logits, of_logits)
+    with pytest.raises(pb.InputError, match="changes with the other rows"):
+        pb.certify(adam, model, (X, Y), start="staged", steps=4, sigma=1.0)
+
+
+class Merging(nn.Module):
+    """Folds a trained part into a frozen one in eval mode, as LoRA does."""
+
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("links", torch.eye(4).to_sparse())
+        self.frozen = nn.Parameter(torch.ones(4), requires_grad=False)
+        self.update = nn.Parameter(torch.zeros(4))
+
+    def train(self, mode=True):
+        self.frozen.data += (self.training - mode) * self.update.data
+        return super().train(mode)
+
+    def forward(self, x):
+        return x @ self.links.to_dense() * (self.frozen + self.training * self.update)
+
+
+@pytest.mark.parametrize("layer", [Merging(), nn.BatchNorm1d(4).eval()])
+def test_fixed_tensors_are_allowed_and_listed(layer):
+    cert = certify(network(layer))
+    assert cert.bound < 0.7 and "buffers never saw these rows" in " ".join(str(cert).split())
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_a_scripted_module_gets_the_same_bound():
+    assert certify(torch.jit.script(network())).bound == pytest.approx(certify(network()).bound)
 
 
 def test_a_loss_that_reads_what_the_objective_remembers_is_refused():

@@ -74,6 +74,12 @@ class StepsFromRest(Tracked):
         gap = "no proof covers this rule and model"
         if proved is not None:
             gap = f"the proof ends at step {proved}"
+        if self.system.analysis.may_jump:
+            raise not_injective(
+                f"From rest, {gap}. Nor can injectivity be assumed of a rule that may jump, since "
+                "no derivative shows the fold at a jump.",
+                "assumed",
+            )
         if self.task.settings.assume_injective:
             evidence = f"Taken on your word: from rest, {gap}, and such a run can fold."
             return Argument("assumed", evidence)

@@ -151,6 +151,7 @@ class Staged(Dynamics[Course]):
             except Failure as failure:
                 raise Refusal(str(failure)) from None
             self._refuse_learning_outside_weights()
+            task.problem.model.check_trained(end.weights, self._rows)
             ledger = {"sizes": list(instalments.sizes), "shares": instalments.shares.tolist()}
             ledger |= {"kicks": end.kicks, "misses": end.misses}
             yield Ending(stop, {name: end.drawn}, {name: end.weights}, end.volume, ledger=ledger)
@@ -167,7 +168,7 @@ class Staged(Dynamics[Course]):
         story = (("Stages", words.stages(plan, unit)),)
         is_all_ours = isinstance(self.optimiser, Rule) and self.task.problem.builtin
         assumptions = words.BY_CONSTRUCTION if is_all_ours else words.OF_USERS_CODE
-        if self.task.problem.model.model.frozen:
+        if self.task.problem.model.model.has_fixed_tensors:
             assumptions = (*assumptions, words.FROZEN)
         settings = {"stages": plan.stages, "shuffle": self.task.settings.shuffle}
         return Account("rehearsals", story, assumptions, (words.KICKED,), settings=settings)

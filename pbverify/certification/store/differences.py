@@ -34,7 +34,12 @@ _ABSENT = object()
 
 
 def differences(
-    record: Record, arrays: Arrays, again: Certificate, same_release: bool, lacks_test: bool
+    record: Record,
+    arrays: Arrays,
+    again: Certificate,
+    same_release: bool,
+    lacks_test: bool,
+    roughly: bool,
 ) -> list[str]:
     """A sentence for each of the first few."""
     replayed = json.loads(json.dumps(result_of(again)))
@@ -42,7 +47,7 @@ def differences(
     if not same_release:
         claimed, found = _in_common(claimed, found)
     slacks = _SLACKS | (_SOLVE_SLACKS if again.settings.get("volume") == "solve" else {})
-    if repeats_roughly(arrays, again):
+    if roughly:
         risks = "bound", "empirical_risk", "class_bounds", "comparisons"
         slacks |= dict.fromkeys((*risks, "history.risk", "history.bound", "weights"), _ROUGHLY)
         nats = "terms.prior", "terms.volume", "history.prior", "history.volume"
@@ -59,12 +64,6 @@ def differences(
             changes.insert(min(len(changes), _NAMED - 1), f"The {what} differ.")
     more = [f"{len(changes) - _NAMED:,} more values differ."] * (len(changes) > _NAMED)
     return [*changes[:_NAMED], *more]
-
-
-def repeats_roughly(arrays: Arrays, again: Certificate) -> bool:
-    """Whether a staged run's replay ended at other weights. The same ones leave no excuse."""
-    is_staged = again.settings.get("start") == "staged"
-    return is_staged and not np.array_equal(arrays.get("final", ()), again._arrays.get("final", ()))
 
 
 def _claims(result: Record, lacks_test: bool) -> Record:

@@ -26,6 +26,7 @@ from pbverify.data.dataset import Column, Dataset, Features, digest
 from pbverify.data.sources import is_path
 from pbverify.errors import InputError
 from pbverify.models.model import FlatModel, Model
+from pbverify.models.native import view_of_model
 
 FORMAT, VERSION = "pbverify certificate", 2
 
@@ -234,7 +235,7 @@ def load_certificate(path: Any, model: object) -> Certificate:
         stored, arrays = record["certificate"], read_arrays(folder, record, names.WEIGHTS)
         predictor = record["model"] and Predictor.from_dict(record["model"], arrays)
         params = weights = {name: arrays[name] for name in ("initial", "final") if arrays}
-        if predictor and (flat := _flat_model(predictor, model)):
+        if predictor and (flat := _flat_model(predictor, model, stored["settings"]["start"])):
             if flat.size != weights["final"].size:
                 raise InputError(
                     f"the model has {flat.size:,} weights, but {weights['final'].size:,} were "
@@ -256,11 +257,11 @@ def load_certificate(path: Any, model: object) -> Certificate:
         )
 
 
-def _flat_model(predictor: Predictor, model: object) -> FlatModel | None:
+def _flat_model(predictor: Predictor, model: object, start: str) -> FlatModel | None:
     if predictor.name is not None:
         return predictor.flat_model()
     own = None if model is None else read_models(model)[0]
-    return FlatModel(own) if isinstance(own, Model) else None
+    return view_of_model(start)(own) if isinstance(own, Model) else None
 
 
 def _read_archive(path: Path) -> Arrays:

@@ -25,7 +25,7 @@ from pbverify.certification.request import (
 )
 from pbverify.certification.settings import Settings, listed, one_of, positive_number, whole_number
 from pbverify.certification.store import version_1
-from pbverify.certification.store.differences import differences, repeats_roughly
+from pbverify.certification.store.differences import differences
 from pbverify.certification.store.folder import REPORT, ROWS, SETTINGS, WEIGHTS
 from pbverify.certification.store.freezing import thaw_rule, thaw_settings
 from pbverify.certification.store.journal import NO_JOURNAL
@@ -45,6 +45,7 @@ from pbverify.data.rows import NORMALIZATIONS
 from pbverify.data.sources import DIGITS, read_data
 from pbverify.errors import InputError, did_you_mean
 from pbverify.models.model import Model
+from pbverify.models.native import native_model
 from pbverify.rules.python_objects import is_reference
 from pbverify.rules.rule import Rule
 from pbverify.text import labelled, rounded_up
@@ -116,8 +117,9 @@ def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
     if again.bound is None and record["certificate"]["bound"] is not None:
         return Recheck(False, f"The recorded bound does not stand: it is refused. {again.reason}")
     with trusting(folder):
-        changes = differences(record, state, again, _is_same_release(record), lacks_test)
         exact = all(np.array_equal(state[key], again._arrays.get(key, ())) for key in state)
+        roughly = not exact and _trains_below_float64(request)
+        changes = differences(record, state, again, _is_same_release(record), lacks_test, roughly)
         if state and (changes or not exact):  # however near, other weights may have another risk
             opinion = on_stored_state(request, chooser, record, again._arrays | state)
             if opinion.status != "agrees":
@@ -134,8 +136,14 @@ def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
     used = f"{name} was used: {len(data):,} rows" + (
         f", with the target {target}" if target else ""
     )
-    rough = f" {_ROUGH_REPLAY}" * repeats_roughly(state, again)
+    rough = f" {_ROUGH_REPLAY}" * roughly
     return Recheck(True, f"{_success(record, again, lacks_test)}{rough} {used}.")
+
+
+def _trains_below_float64(request: Request) -> bool:
+    own = request.own_model
+    coarse = own is None or native_model(own).precision is np.float32
+    return request.settings.start == "staged" and coarse
 
 
 def _chooser(record: Record, models: tuple[str | Model, ...]) -> Chooser:

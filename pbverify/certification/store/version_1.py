@@ -98,10 +98,15 @@ def _nats(certificate: Certificate) -> float:
 
 def _centre(setup: Setup) -> np.ndarray:
     """The values that were tuned for it were not recorded, so this does need the tuner."""
-    rows = setup.task.problem.subset(setup.aside)
-    fit = setup.with_task(problem=rows, certified=np.arange(len(setup.aside)))
+    fit = setup.with_task(
+        problem=setup.task.problem.subset(setup.aside), certified=np.arange(len(setup.aside))
+    )
     dynamics, plan = fit.dynamics, fit.plan()
-    assert isinstance(dynamics, Tracked)
+    if not isinstance(dynamics, Tracked) or dynamics.system.objects:
+        raise Refusal(
+            "Version 1 allowed no split with a matrix, which could carry the certified rows into "
+            "the prior, nor with a staged start."
+        )
     plan = plan.tuned(dynamics.tune(plan))
     course = dynamics.prepare(plan)
     uncounted = replace(
