@@ -1,13 +1,14 @@
 """Values for the settings that were left out, from trial draws that the certified run never uses.
 
-A first search scores plain runs by how far they move the weights, which costs a third as much as
-the real score. A second one goes on from there with rehearsals.
+A first search scores plain runs, with kicks but no rehearsals, by how far training moves the
+weights. That costs a third as much as the real score. A second one goes on from there with rehearsals.
 """
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
+from itertools import pairwise
 from math import inf, log1p
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ from pbverify.staged.widths import HIDDEN, OUTPUT, VECTOR, groups
 # The two terms together, over the squared distance moved in widths. It was 1.0 to 1.6 in runs on
 # digits and Fashion-MNIST.
 _NATS_PER_SQUARE = 1.2
-_CHEAP_TRIALS, _COSTLY_TRIALS = (16, 14), (18, 5)  # plain, and with rehearsals
+_CHEAP_TRIALS, _COSTLY_TRIALS = (16, 14), (22, 8)  # plain, and with rehearsals
 _MOST_DOUBLINGS, _MOST_DOUBLINGS_IF_COSTLY = 5, 2  # of the number of steps
 _PRICE_OF_DOUBLING = 0.005  # the gain in the bound that is worth twice the time
 _SCAN = 12  # step sizes tried in each direction, each four times the last
@@ -73,6 +74,8 @@ class Search:
             return point, inf
         if self.step_size:
             point = point._replace(pace=self._first_pace(point))
+        if not self.free_steps:  # a schedule may be hidden in them, which plain runs must know
+            self.instalments(self.hyper_at(point), self.steps, point)
         plain, rehearsed = _CHEAP_TRIALS if self.is_cheap else _COSTLY_TRIALS
         point = self._descend(point, self._plain_score, [*self._moves(2), *self._moves(1)], plain)
         small = self._moves(1)
@@ -140,12 +143,22 @@ class Search:
         return self._remembered(("plain", point), lambda: self._sloped(*self._plain_run(point)))
 
     def _plain_run(self, point: Point) -> tuple[np.ndarray, float]:
-        """From the whole start at once: the weights, and a guess at the nats."""
+        """The weights, and a guess at the nats."""
         start, steps = self.start(point.widths), self.steps_at(point)
-        z, loop = start.normal(0), self.loop(self.hyper_at(point), steps)
-        weights = train(loop, Moment(start.centre), start.widths * z, 0, steps).weights
-        if not np.isfinite(weights).all():
-            return weights, inf
+        unseen = no_survey(steps, len(self.model.sizes))
+        seen = next(iter(self._surveys.values()), unseen)
+        plan = self._stages_at(point).instalments(
+            steps, replace(seen, left=np.ones_like(seen.left)), self.model
+        )
+        loop, moment = self.loop(self.hyper_at(point), steps), Moment(start.centre)
+        kicks = (start.scale(plan, j) * start.normal(j) for j in range(plan.stages + 1))
+        summed = np.zeros(self.model.size)
+        for (first, last), kick in zip(pairwise(plan.times), kicks, strict=False):
+            moment, summed = train(loop, moment, kick, first, last), summed + kick
+            if not np.isfinite(moment.weights).all():
+                return moment.weights, inf
+        kick = next(kicks)
+        weights, z = moment.weights + kick, (summed + kick) / start.widths
         moved, squares = (weights - start.centre) / start.widths - z, 0.0
         for part, drawn in zip(self.model.split(moved), self.model.split(z), strict=True):
             shrinking = min(np.vdot(part, drawn), 0.0)  # which costs little if it is weight decay
