@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import pairwise
-from math import inf, log1p
+from math import inf, log1p, log2
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +41,7 @@ class Point(NamedTuple):
     length: int = 0  # the usual number of steps is doubled so often
     early: int = 0  # the share that hidden layers keep for after step 0 is halved so often
     fewer: int = 0  # pairs of stages to leave out
+    wary: int = 0  # 1 if rehearsals put no trust in the result
 
 
 Move = Callable[[Point, int], Point]  # in the direction 1 or -1
@@ -74,8 +75,6 @@ class Search:
             return point, inf
         if self.step_size:
             point = point._replace(pace=self._first_pace(point))
-        if not self.free_steps:  # a schedule may be hidden in them, which plain runs must know
-            self.instalments(self.hyper_at(point), self.steps, point)
         plain, rehearsed = _CHEAP_TRIALS if self.is_cheap else _COSTLY_TRIALS
         point = self._descend(point, self._plain_score, [*self._moves(2), *self._moves(1)], plain)
         small = self._moves(1)
@@ -91,6 +90,8 @@ class Search:
 
     def _stages_at(self, point: Point) -> Stages:
         stages = replace(self.stages, count=max(self.stages.count - 2 * point.fewer, 1))
+        if point.wary:
+            stages = replace(stages, trust=0.0)
         if not point.early:
             return stages
         later = [stages.shrink / 2 ** (point.early * (g == HIDDEN)) for g in groups(self.model)]
@@ -98,26 +99,28 @@ class Search:
 
     def instalments(self, hyper: Mapping[str, float], steps: int, point: Point) -> Instalments:
         """For the widths and the stages at this point."""
-        key = "survey", tuple(hyper.items()), steps
-        if key not in self._surveys:
-            saved = self.checkpoints.restore(key)
-            found = Survey(*saved) if saved else self._survey(hyper, steps, point)
-            self.checkpoints.save(key, [found.marks, found.pace, found.left])
-            self._surveys[key] = found
-        return self._stages_at(point).instalments(steps, self._surveys[key], self.model)
+        found = self._survey(hyper, steps, point)
+        return self._stages_at(point).instalments(steps, found, self.model)
 
     def _survey(self, hyper: Mapping[str, float], steps: int, point: Point) -> Survey:
+        """One that shows no weight decay serves all step sizes within a factor of four."""
         if not self.stages.survey or steps < 2:
             return no_survey(steps, len(self.model.sizes))
-        for (_, others, length), found in self._surveys.items():
-            changed = {name for name, _ in set(others) ^ set(hyper.items())}
-            if length == steps and changed <= {self.step_size} and np.all(found.left == 1):
-                return found  # without weight decay, the step size changes nothing in it
+        rough = [(n, log2(v) // 2 if n == self.step_size else v) for n, v in hyper.items()]
+        shared, own = ("surveys", *rough, steps), ("survey", *hyper.items(), steps)
+        for key in (shared, own):
+            if key not in self._surveys and (saved := self.checkpoints.restore(key)):
+                self._surveys[key] = Survey(*saved)
+            if key in self._surveys:
+                return self._surveys[key]
         self.progress(len(self._scores), None)
         loop, start = self.loop(hyper, steps), self.start(point.widths)
         kick = start.widths * start.normal(0)
         with np.errstate(all="ignore"):
-            return survey(loop, steps, start.centre, kick, self.model.sizes)
+            found = survey(loop, steps, start.centre, kick, self.model.sizes)
+        key = shared if np.all(found.left == 1) else own
+        self.checkpoints.save(key, [found.marks, found.pace, found.left])
+        return self._surveys.setdefault(key, found)
 
     def score_with(self, hyper: Mapping[str, float], steps: int, point: Point) -> float:
         """The bound of a trial with rehearsals, with a slope where every bound is vacuous."""
@@ -144,26 +147,18 @@ class Search:
 
     def _plain_run(self, point: Point) -> tuple[np.ndarray, float]:
         """The weights, and a guess at the nats."""
-        start, steps = self.start(point.widths), self.steps_at(point)
-        unseen = no_survey(steps, len(self.model.sizes))
-        seen = next(iter(self._surveys.values()), unseen)
-        plan = self._stages_at(point).instalments(
-            steps, replace(seen, left=np.ones_like(seen.left)), self.model
-        )
-        loop, moment = self.loop(self.hyper_at(point), steps), Moment(start.centre)
-        kicks = (start.scale(plan, j) * start.normal(j) for j in range(plan.stages + 1))
-        summed = np.zeros(self.model.size)
-        for (first, last), kick in zip(pairwise(plan.times), kicks, strict=False):
-            moment, summed = train(loop, moment, kick, first, last), summed + kick
+        start, hyper, steps = self.start(point.widths), self.hyper_at(point), self.steps_at(point)
+        plan, loop = self.instalments(hyper, steps, point), self.loop(hyper, steps)
+        moment, drawn = Moment(start.centre), start.centre
+        for j, (first, last) in enumerate(pairwise(plan.times)):
+            kick = start.scale(plan, j) * start.normal(j)
+            moment = train(loop, moment, kick / plan.spread(plan.survival[j]), first, last)
             if not np.isfinite(moment.weights).all():
                 return moment.weights, inf
-        kick = next(kicks)
-        weights, z = moment.weights + kick, (summed + kick) / start.widths
-        moved, squares = (weights - start.centre) / start.widths - z, 0.0
-        for part, drawn in zip(self.model.split(moved), self.model.split(z), strict=True):
-            shrinking = min(np.vdot(part, drawn), 0.0)  # which costs little if it is weight decay
-            squares += np.vdot(part, part) - shrinking**2 / max(np.vdot(drawn, drawn), 1.0)
-        return weights, _NATS_PER_SQUARE * float(squares)
+            drawn = drawn + kick
+        moved = (moment.weights - drawn) / start.widths
+        last_kick = start.scale(plan, plan.stages) * start.normal(plan.stages)
+        return moment.weights + last_kick, _NATS_PER_SQUARE * float(moved @ moved)
 
     def _remembered(self, key: object, compute: Callable[[], float]) -> float:
         if key in self._scores:
@@ -262,6 +257,8 @@ class Search:
     def _stage_moves(self) -> Iterator[Move]:
         if HIDDEN in groups(self.model) and "first" not in self.fixed:
             yield lambda point, way: point._replace(early=point.early + way)
+        if HIDDEN not in groups(self.model) and "trust" not in self.fixed:
+            yield lambda point, _: point._replace(wary=1 - point.wary)
         if "count" not in self.fixed:
             yield lambda point, way: point._replace(fewer=point.fewer + way)
 
