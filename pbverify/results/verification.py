@@ -1,6 +1,6 @@
 """`verify`: the verdict on a formula, or a geometric property, that is claimed for a rule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pbverify.errors import InputError
@@ -159,6 +159,7 @@ def _read(claim: Any, rule: Rule) -> tuple[str, Expr]:
             if "pi" in rule.names and any(str(x) == "pi" and x.is_number for x in claim.atoms()):
                 raise InputError("pi is a name in this rule, so it cannot be the constant too.")
             claim = notation_of(claim, _only_hessian(rule))
+            rule = replace(rule, style=())  # SymPy's x**k is never an index
         text = str(claim) if type(claim) in (int, float) else claim
         return text, parse_formula(text, rule)
     except InputError as error:

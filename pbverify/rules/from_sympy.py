@@ -27,12 +27,13 @@ def is_sympy(value: object) -> bool:
     return "sympy" in sys.modules and isinstance(value, sys.modules["sympy"].Basic)
 
 
-def notation_of(value: Any, matrices: Mapping[str, str] | None = None) -> str:
+def notation_of(value: Any, matrices: Mapping[str, str] | None = None, signed: bool = False) -> str:
     """`matrices` gives the text for matrix symbols that do not stand for their own name.
 
+    A formula's log(det(M)) is log|det M|. With `signed`, a determinant keeps its sign.
     What is assumed of a symbol, such as that it is positive, is not part of the text.
     """
-    return _Writer(matrices or {})(value)[0]
+    return _Writer(matrices or {}, signed)(value)[0]
 
 
 def symbol_name(symbol: Any) -> str:
@@ -46,6 +47,7 @@ def symbol_name(symbol: Any) -> str:
 @dataclass(frozen=True)
 class _Writer:
     matrices: Mapping[str, str]
+    signed: bool
     index: Any = None  # the symbol that runs over a vector's entries, inside a sum
 
     def __call__(self, value: Any) -> Printed:
@@ -61,15 +63,24 @@ class _Writer:
             return symbol_name(value), ATOM
         if value.is_Relational:
             return self.joined(f" {value.rel_op} ", args, SUM), COMPARISON
-        if kind == "log" and (matrix := _under_determinant(args[0])) is not None:
-            return f"logdet({self(matrix)[0]})", ATOM
         if kind == "log" and len(args) == 2:
-            return f"log({self(args[0])[0]})/log({self(args[1])[0]})", PRODUCT
+            return "/".join(map(self.logarithm, args)), PRODUCT
+        if kind == "log":
+            return self.logarithm(args[0]), ATOM
+        if kind == "Determinant" and self.signed:
+            return f"det({self(args[0])[0]})", ATOM
         if kind in _CALLS or (kind in SPELLINGS and len(args) == 1):
             return f"{_CALLS.get(kind, kind)}({self(args[0])[0]})", ATOM
         if (written := self.operation(kind, value) or self.of_vectors(kind, value)) is None:
             raise InputError(f"SymPy's {kind} has no counterpart in the notation here: {value}.")
         return written
+
+    def logarithm(self, value: Any) -> str:
+        has_bars = type(value).__name__ == "Abs"
+        inner = value.args[0] if has_bars else value
+        if type(inner).__name__ == "Determinant" and (has_bars or not self.signed):
+            return f"logdet({self(inner.arg)[0]})"
+        return f"log({self(value)[0]})"
 
     def joined(self, sign: str, args: Any, least: int) -> str:
         return sign.join(within(self(arg), least) for arg in args)
@@ -150,9 +161,3 @@ class _Writer:
                 parts.append(within(self(factor), ATOM))
         scalars = [within(self(factor), POWER) for factor in factors if not factor.is_Matrix]
         return "*".join([*scalars, " @ ".join(parts)])
-
-
-def _under_determinant(value: Any) -> Any:
-    """M, for det(M) or |det(M)|."""
-    inner = value.args[0] if type(value).__name__ == "Abs" else value
-    return inner.arg if type(inner).__name__ == "Determinant" else None

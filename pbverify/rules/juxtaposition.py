@@ -6,7 +6,8 @@ from dataclasses import replace
 
 from pbverify.rules.functions import SPELLINGS
 from pbverify.rules.names import GREEK
-from pbverify.rules.paper import FRACTION, TRANSPOSED
+from pbverify.rules.paper import FRACTION, TRANSPOSED, objective_name
+from pbverify.rules.remarks import refuse_remarks
 from pbverify.rules.tokens import Token
 
 JUXTAPOSED, APPLIED = " ", "  "  # the texts of the tokens that are put in
@@ -42,6 +43,7 @@ def made_explicit(tokens: list[Token], keywords: Collection[str]) -> list[Token]
             ):
                 result.append(replace(token, kind="symbol", text=sign, of=""))
         result.append(token)
+    refuse_remarks(result, JUXTAPOSED, keywords)
     return result
 
 
@@ -149,7 +151,7 @@ def _with_objective(tokens: list[Token]) -> Iterator[Token]:
     in_batch = False
     for token in tokens:
         if token.text == "(":
-            plain = re.sub(r"\W", "", result[-1].text) if result else ""
+            plain = objective_name(result[-1].text) if result else ""
             if plain in named and not result[-1].of:
                 result[-1] = replace(result[-1], text="objective", of=plain)
             callers.append(len(result) - 1)

@@ -1,6 +1,6 @@
 """The one step that pseudocode repeats, without its loop, counter and starting values."""
 
-from pbverify.rules.paper import END_OF_LOOP, LOOP
+from pbverify.rules.headers import END_OF_LOOP, LOOP
 from pbverify.rules.syntax import Statement, Tree
 
 _COUNTERS = ("t", "k", "n", "i")
@@ -22,6 +22,7 @@ def loop_body(statements: list[Statement]) -> list[Statement]:
         raise late[0].target.error(
             "this comes after the loop, so it is no part of a step. Remove it."
         )
+    _refuse_unknown_counter(marks[0][1], body)
     changed = {s.target.text for s in body if s.kind == "assign"}
     before = []
     for statement in statements[:start]:
@@ -35,6 +36,18 @@ def loop_body(statements: list[Statement]) -> list[Statement]:
             )
         before.append(statement)
     return [*before, *body, *statements[end + 1 :]]
+
+
+def _refuse_unknown_counter(loop: Statement, body: list[Statement]) -> None:
+    """A loop has a value only where its counter does not plainly rise by 1 from a number."""
+    letter = loop.value.token.text if loop.value else None
+    for part in (part for s in body if s.value for part in s.value.walk()):
+        if part.op == "name" and part.token.text == letter:
+            raise part.token.error(
+                f"the step reads {letter}, so after 'for' it must rise by 1 from a number, as in "
+                f"'for {letter} = 1 to T'. Count that way, and write the value that you need in "
+                f"terms of it, such as 2*{letter} or T - {letter}."
+            )
 
 
 def counter_in(

@@ -6,6 +6,7 @@ from itertools import combinations
 
 from pbverify.rules.domain import requirements
 from pbverify.rules.expr import (
+    COMPARISONS,
     DIMENSION,
     OF_OBJECTIVE,
     ONE,
@@ -17,9 +18,12 @@ from pbverify.rules.expr import (
     node,
     nodes,
 )
+from pbverify.rules.faces import clashes, symbols_in
 from pbverify.rules.names import GREEK
+from pbverify.rules.paper import SUPERSCRIPT
 from pbverify.rules.rule import Rule
 from pbverify.rules.syntax import Statement
+from pbverify.rules.tokens import Token
 
 _EARLIER = "prev|previous|old|last|lag|[tkn]m1|[tkn]_?minus_?1"
 _LATER = "new|next|plus|[tkn]p1|[tkn]_?plus_?1|[tkn]1"
@@ -41,8 +45,28 @@ def misreadings(rule: Rule, statements: list[Statement]) -> tuple[str, ...]:
         *_of_whole_rule(rule, statements),
         *_of_reserved_names(rule),
         *_of_signs(rule, statements),
+        *_of_letters(rule, statements),
     ]
     return tuple(dict.fromkeys(filter(None, found)))
+
+
+def symbols_of(statements: list[Statement]) -> Iterator[Token]:
+    """The names in the equations. A declaration may leave out a name's font."""
+    for statement in statements:
+        if statement.kind in ("assign", "rate") and statement.value:
+            yield statement.target
+            yield from symbols_in(statement.value)
+
+
+def _of_letters(rule: Rule, statements: list[Statement]) -> Iterator[str]:
+    tokens = list(symbols_of(statements))
+    for clash in clashes(tokens):
+        yield f"{clash} were read as one letter. If not, rename one."
+    for token in tokens if not rule.plain else ():
+        if raised := re.match(
+            rf"\w+?(?![⁰¹²³⁴-⁹])(?=\w){SUPERSCRIPT}", token.source[token.offset :]
+        ):
+            yield f"{raised[0]} was read as the one name {token.text}. For a power, write ^."
 
 
 def _vectors(rule: Rule) -> list[str]:
@@ -174,6 +198,8 @@ def _of_state(rule: Rule, variable: str) -> str | None:
             f"{read} For one number, declare 'scalar {variable}'; for a schedule, write it in "
             "terms of the step number k."
         )
+    if update.op in COMPARISONS:
+        return f"The whole update of '{variable}' is a comparison, so each entry becomes 1 or 0."
     is_meant = rule.flow or variable in rule.indexed.values()
     if update.op == "grad" and not is_meant and re.fullmatch("g|gr?a?d|gradient", variable):
         return f"{read} It holds the previous step's gradient; for this step's, assign it first."
@@ -266,9 +292,6 @@ def _of_signs(rule: Rule, statements: list[Statement]) -> Iterator[str]:
                 f"{lag[0]} was read as {tree.token.text} {lag[1]} 1. A time index goes in braces, "
                 "as in x_{t-1}."
             )
-    for letter in ("epsilon", "phi", "theta"):
-        if f"\\{letter}" in rule.text and f"\\var{letter}" in rule.text:
-            yield f"\\{letter} and \\var{letter} were read as one letter. If not, rename one."
     objectives = sorted({tree.token.of for tree in trees} - {"", *rule.potentials})
     if len(objectives) > 1:
         yield (

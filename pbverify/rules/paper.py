@@ -6,13 +6,16 @@ that it came from, so that errors point there.
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 
+from pbverify.rules.headers import END_OF_LOOP, HEADER, closing_range, opening
 from pbverify.rules.names import GREEK, plain_name
+from pbverify.rules.rewriting import GROUP, Draft, Rewrite, Unclear, refusal
 
-Rewrite = tuple[str, str | Callable[[re.Match[str]], str]]
+Style = Sequence[tuple[str, str]]  # the rewrites that turn a rule's own indices into subscripts
 
-LOOP, END_OF_LOOP, FRACTION, TRANSPOSED = "⟳", "⟲", "⁄", "⊤"
+FRACTION, TRANSPOSED = "⁄", "⊤"
+SUPERSCRIPT = "[⁰¹²³⁴-⁹⁺⁻⁽⁾ⁱⁿʰʲʳʷʸˡˢˣᵃᵅᵇᵈᵉᵋᵍᵏᵐᵒᵖᵗᵘᵛᵝᵞᵟᵠᵡᶜᶠᶻᶿᴬᴮᴰᴱᴳᴴᴵᴶᴷᴸᴹᴺᴼᴾᴿᵁᵂ]"
 MAX_CHARACTERS = 10_000
 _MAX_PASSES = 4  # of one rewrite, for accents and fonts inside one another
 
@@ -48,10 +51,11 @@ _FONTS = "math(?:bf|cal|rm|it|sf|op)|boldsymbol|bm|vec|text(?:bf|it|rm)?|operato
 _ACCENTS = {"hat": "hat", "widehat": "hat", "bar": "bar", "overline": "bar"}
 _ACCENTS |= {"tilde": "tilde", "widetilde": "tilde"}
 _COMBINING = {"\u0302": "hat", "\u0304": "bar", "\u0305": "bar", "\u0303": "tilde", "\u0307": "dot"}
+_SIGNS_IN_WORDS = str.maketrans({"+": "_plus_", "-": "_minus_", "/": "_over_", ",": "_", ".": "_"})
+_LOOK_GREEK = str.maketrans("ɑɛ", "αε")  # what ᵅ and ᵋ are the superscripts of
 
 _GREEK = "[α-ωΓ-Ωϵϕϑµ]"
 _NAME = r"(?<![\w\\])[^\W\d]\w*+"
-_GROUP = r"\{(?:[^{}\n]|\{[^{}\n]*\})*\}"
 _LETTER = rf"[A-Za-z0-9]|\\(?:var)?(?:{'|'.join(GREEK)})(?![A-Za-z])"
 _TWICE = r"\^2|\^\{2\}|²"
 _TIME = r"[a-z](?: *[-+] *[0-9][0-9/.]*)?"
@@ -59,6 +63,10 @@ _SHIFTED = r"[a-z] *[-+] *[0-9][0-9/.]*"
 _START = r"^[ \t]*(?:[0-9]+:[ \t]*)?\\?"
 _IS_ASSIGNED = r"(?= *(?:=(?!=)|←|:=|<-))"
 _NOT_ASSIGNED = r"\b(?! *(?:[-+*/:]?=|←|<-))"
+_AFTER = r"(?:\^\+|\^\{\+\}|⁺)"
+_VULGAR = "[¼-¾⅐-⅞↉]"
+_QUADS = r"(?:\\q?quad *)++"
+_LABEL = r"\((?:[A-Z]?[0-9][0-9.]*[a-z]?'?|[A-Z][A-Za-z0-9.]+)\)|\[[0-9][-0-9, ]*\]"
 
 
 def looks_like_paper(text: str) -> bool:
@@ -76,17 +84,22 @@ def _decomposed(match: re.Match[str]) -> str:
     return rf" \{accents[0]} {letter}" if len(accents) == 1 and accents[0] else match[0]
 
 
-def _loop(match: re.Match[str]) -> str:
-    """A `for` line is a counter that starts below its first value and is raised at each step."""
-    if re.search(r"(?i)for\W*[a-z] *[=←] *[a-z]|down ?to", match[0]):
-        return match[0]  # where it starts is not known, so the line stays, and is an error
-    counter = re.search(
-        r"(?i)for\W*([a-z]) *(?:[=←∈]|\\?in)\W*(range\((?!\d+,))?\D*(\d*)", match[0]
-    )
-    if counter is None or not (counter[2] or counter[3]):
-        return LOOP
-    t, first = counter[1], 0 if counter[2] else int(counter[3][:9])
-    return f"{t} = {first - 1}; {LOOP}; {t} = {t} + 1"
+def _quotient(match: re.Match[str]) -> str:
+    top, bottom = unicodedata.normalize("NFKC", match[0]).split(FRACTION)
+    return rf"\frac{{{top}}}{{{bottom}}}"
+
+
+def _shift(match: re.Match[str]) -> str:
+    return match[1] + unicodedata.normalize("NFKC", match[2]).replace(FRACTION, "/")
+
+
+def _exponent(match: re.Match[str]) -> str:
+    """A run of superscripts is one exponent."""
+    if re.fullmatch("⁻?[⁰¹²³⁴-⁹]*|⁺.*", match[0]):  # a whole number is a token, and x⁺ an index
+        return match[0]
+    text = unicodedata.normalize("NFKC", re.sub(f"[ᐟ{FRACTION}]", "/", match[0]).replace("˙", "."))
+    text = re.sub(r"(?<=[^\W\d])(?=\w)", " ", text.replace("−", "-").translate(_LOOK_GREEK))
+    return f"^{text} " if text in ("t", "k", "n") else f"^{{{text}}}"
 
 
 def _remark(match: re.Match[str]) -> str:
@@ -112,78 +125,137 @@ def _subscript(match: re.Match[str]) -> str:
     return f"_{inside} " if re.fullmatch(r"\w+", inside) else match[0]
 
 
-def _gradient(match: re.Match[str]) -> str:
-    objective = re.sub(r"\W", "", match[3] or "")
-    return f" ∇{'²' * bool(match[1] or match[2])}{objective}"
+def objective_name(text: str) -> str:
+    """One word for f_{t+1}, which is not that for f_{t-1}."""
+    return re.sub(r"\W", "", text.translate(_SIGNS_IN_WORDS))
+
+
+def _variable(subscript: str) -> str:
+    """The x of ∇_x, ∇_{x_t} or ∇²_{xx}."""
+    text = re.sub(r"[\s{}]", "", subscript)
+    text = plain_name(re.sub(r"\^.*|_[tkni](?:[-+].*)?$", "", text))
+    return re.sub(r"^(.+),?\1$", r"\1", text)
+
+
+def _gradients() -> Iterator[Rewrite]:
+    """∇_θ f_t(θ) becomes ∇ and the objective's name."""
+    variables: dict[str, str] = {}
+
+    def gradient(match: re.Match[str]) -> str:
+        f, x = objective_name(match[4] or ""), _variable(match[2] or "")
+        if x and (first := variables.setdefault(f, x)) != x:
+            f = f or "f"
+            raise Unclear(
+                f"{f} is differentiated by both {first} and {x}, so it could be a function of two "
+                f"vectors, or of one at two points. For one, write grad({first}) and grad({x}). "
+                f"For a sum of two parts, declare 'potential K' and write grad({first}) and "
+                f"grad(K, {x}). For any other, declare 'function F, G' and write F({first}, {x}) "
+                f"and G({first}, {x})."
+            )
+        return f" ∇{'²' * bool(match[1] or match[3])}{f}"
+
+    yield (
+        rf"∇({_TWICE})?(?:_({GROUP}|\w(?:_[tkn])?))?({_TWICE})? *+"
+        rf"([^\W\d]\w*+(?:(?<=_){GROUP})?)? *+(?=\()",
+        gradient,
+    )
 
 
 _LAYOUT: list[Rewrite] = [
     # Comments and labels
     (r"#.*|▷.*|(?<=\s)// *[A-Za-z]+ [A-Za-z].*", ""),
     (r"^[ \t]*+%.*|(?<!\\)% *(?:[A-Za-z]+,? [A-Za-z].*)?$", ""),
-    (rf"\\(?:label|tag\*?|caption|Comment|COMMENT) *{_GROUP}", ""),
+    (rf"\\(?:label|tag\*?|caption|Comment|COMMENT) *{GROUP}", ""),
     # Environments, line breaks and spacing
     (r"\\left\\\{\s*(?=\\begin)|\\right\.", ""),
     (r"\\(?:begin|end)\{\w+\*?\}(?:\{[lcr0-9]+\}|\[\w+\])?|\\\\(?:\[\w+\])?", "\n"),
     (r"\\[ \t]*\n|\\[,;:! ]|[&~\t]|\\[\[\]()]|\$", " "),
+    # ½ and 1⁄2 are whole fractions, and superscripts are whole exponents
+    (rf"{SUPERSCRIPT}(?:[ᐟ{FRACTION}˙]?{SUPERSCRIPT})*", _exponent),
+    (
+        rf"(?<![\w.])[0-9]++ ?(?:{_VULGAR}|(?<= )[0-9]+{FRACTION})",
+        refusal("this could be a sum or a product, as 2 + 1/2 or 2*(1/2). Write one of them."),
+    ),
+    (rf"([a-z] *[-+−] *)({_VULGAR})(?= *[)}}\]])", _shift),
+    (rf"{_VULGAR}|(?<![\w.])[0-9]+{FRACTION}[0-9]++(?!\.[0-9])", _quotient),
+    (FRACTION, "/"),
     # Commands become characters; \frac12 first gets its braces
     (r"\\([{}%])", r"\1"),
     (r"\\\||\|\|", "‖"),
     (r"[−–‐‑]", "-"),
     (rf"\\[dt]?frac *({_LETTER})", r"\\frac{\1}"),
-    (rf"(\\[dt]?frac *{_GROUP}) *({_LETTER})", r"\1{\2}"),
+    (rf"(\\[dt]?frac *{GROUP}) *({_LETTER})", r"\1{\2}"),
     (r"\\log_\{?2\}?", " log2 "),
     (r"\\([A-Za-z]+)", _command),
     (r"[^\W\d_][\u0300-\u036f]+|[À-ỹ]", _decomposed),
     (r"ℓ", "l"),
-    (r"½", "1/2"),
     (r"\s+", lambda match: "\n" if "\n" in match[0] else " "),
 ]
 _PSEUDOCODE: list[Rewrite] = [
     # The lines around the step, and line numbers
     (r"\\text(?:bf)?\{ *((?i:while|for|end|return|repeat|until|input|require)\b[^{}]*)\}", r"\1 "),
+    (r"(?i)(?<=\S) +(?=\\?end *(?:while|for)\b)", "\n"),
     (rf"(?i){_START}(?:require|ensure|input|output|return|algorithm){_NOT_ASSIGNED}.*", ""),
     (rf"(?i){_START}(?:end *(?:while|for)?|until){_NOT_ASSIGNED}.*", END_OF_LOOP),
-    (rf"(?i){_START}(?:while|for|repeat){_NOT_ASSIGNED}.*", _loop),
+    (rf"(?i){_START}(?:while|for|repeat){_NOT_ASSIGNED}{HEADER}", opening),
     (r"(?i)^ *(?:[0-9]+: *)?(?:initiali[sz]e:? (?=\w))?", ""),
-    # A remark in brackets at the end of a line, and a closing 'k = 0, 1, ...'
+    # A label or a remark in brackets at the end of a line, and a closing 'k = 0, 1, ...'
+    (rf",? *{_QUADS}(?:{_LABEL}|\\text\w*\{{ *(?:{_LABEL}) *\}})(?=[ .,]*$)", ""),
     (r"(?<=[^\s(,*/+=←-]) +\(([A-Z][a-z]{2,}) [a-z0-9][-\w .,']*\) *$", _remark),
     (
-        r"(?:\\text\{ *for *\}|\bfor)? *\b([tkn]) *= *([01]) *,[\d, ]*(?:\\l?dots|…|\.\.\.).*",
-        r"; \1 = \2",
+        r"(?:\\text\{ *for *\}|\bfor)? *\b([tkn]) *= *([01] *,[\d, ]*(?:\\l?dots|…|\.\.\.).*)",
+        closing_range,
     ),
     # 'where' or \quad between equations, punctuation, and a line that continues a sum
     (r"\\text\{ *(?:where|with|and) *\}|\b(?:where|with) +(?=[^\s(]+ *=(?!=))", ";"),
     (r"\\q?quad(?=[^=\n+*/-]*(?:\{[^{}\n]*\}[^=\n+*/-]*)?=(?!=))", ";"),
+    (
+        rf"(?<=[\w)}}\]|‖]) *{_QUADS}(?=[\w(\[{{|‖∇∂√{FRACTION}\\])",
+        refusal(
+            "what follows this space could be a remark or a factor. Remove a remark, give a "
+            "condition a line that starts with 'assume', or write * before a factor."
+        ),
+    ),
     (r"\\q?quad", " "),
     (rf"(?<![0-9.])\.(?= *(?:$|;))|,(?=\s*(?:\Z|{END_OF_LOOP}))", ""),
     (r"\n\s*(?=[-+])", " "),
 ]
 _NAMES: list[Rewrite] = [
-    # x_\text{max}, xₜ₊₁ and βᵗ
+    # x_\text{max} and xₜ₊₁
     (rf"_(\\(?:{_FONTS})\{{\w+\}})", r"_{\1}"),
     (r"[₀-₉]*+[ₜₖₙ][₊₋₀-₉]*+", lambda m: f"_{{{unicodedata.normalize('NFKC', m[0])}}}"),
     (r"−", "-"),
-    (r"[ᵗᵏⁿ]", lambda m: f"^{unicodedata.normalize('NFKC', m[0])} "),
     # A Greek letter, or a letter with its time, is a whole name: ηλx, η_tg_t
     (rf"(?<=[^\W_Δ])(?={_GREEK})", " "),
     (rf"(?<!Δ)(?<!_)((?!Δ){_GREEK}(?:_[0-9]|[0-9₀-₉]*+))(?=[A-Za-z])", r"\1 "),
     (rf"({_GREEK}_[tkn])(?=[A-Za-z](?![a-z]))|(_[tkn])(?=[A-Za-z]_)", r"\1\2 "),
     # \hat{m} is m_hat, \mathbf{x} is x, Δ x is Δx, and E[g^2] is Eg2
-    (
-        rf"\\(?P<command>{_FONTS}|{'|'.join(_ACCENTS)})(?![A-Za-z]) *"
-        r"(?:\{(?P<group>(?:[^{}\\]|_\{[^{}\\]*\})+)\}|(?P<letter>[^\W_]))",
-        _font_or_accent,
-    ),
-    (r"(?<=\w) +(?=_)", ""),
+    *[
+        (
+            rf"\\(?P<command>{_FONTS}|{'|'.join(_ACCENTS)})(?![A-Za-z]) *"
+            r"(?:\{(?P<group>(?:[^{}\\]|_\{[^{}\\]*\})+)\}|(?P<letter>[^\W_]))",
+            _font_or_accent,
+        )
+    ]
+    * _MAX_PASSES,
+    (r"(?<=\w) +(?=[_^⁺])", ""),
     (r"Δ +(?=[^\W\d_])", "Δ"),
     (rf"\bE *\[ *(\w+) *(?:{_TWICE}) *\] *?(?=_)", r"E\g<1>2"),
     # ‖g‖_2, β^tg_t, ξ ~ N(0, I), ∂L/∂w and f'(x)
     (rf"‖ *({_TWICE})?_ *(?:2|\{{2\}})", r"‖\1"),
     (r"(?<=\^[tkn])(?=[A-Za-z]_[{tkn])", " "),
-    (rf"({_NAME}(?:{_GROUP})?) *(?:\\sim|∼) *[N𝒩] *\( *0 *, *(?:1|I|I_d) *\)", r"; noise \1"),
-    (rf"{FRACTION}\{{ *∂ *(\w+) *\}}\{{ *∂ *(?!t\b)(\w+(?:{_GROUP})?) *\}}", r"∇\1(\2)"),
-    (rf"∂ *(\w+) */ *∂ *(?!t\b)(\w+(?:{_GROUP})?)", r"∇\1(\2)"),
+    (rf"({_NAME}(?:{GROUP})?) *(?:\\sim|∼) *[N𝒩] *\( *0 *, *(?:1|I|I_d) *\)", r"; noise \1"),
+    (
+        rf"∂ *\w+(?:{GROUP})? *\}} *(?=\()",
+        refusal("the bracket after this could be a point or a factor. Write ∇f(x), or a * sign."),
+    ),
+    (rf"{FRACTION}\{{ *∂ *(\w+) *\}}\{{ *∂ *(?!t\b)(\w+(?:{GROUP})?) *\}}", r"∇_{\2}\1(\2)"),
+    (rf"∂ *(\w+) */ *∂ *(?!t\b)(\w+(?:{GROUP})?)", r"∇_{\2}\1(\2)"),
+    (
+        rf"{FRACTION}\{{ *[dδ] *[A-Za-z] *\}}\{{ *[dδ] *(?!t\b)[^\W\d](?:_[^{{}}]+|_{GROUP})? *\}}"
+        r"|(?<![\w/])d *[fA-Z] */ *d *(?!t\b)[^\W\d](?![^\W_])",
+        refusal("this could be a derivative or a quotient. Write ∂f/∂x, or (d*f)/(d*x)."),
+    ),
     (r"\b([fFLJCUV])'(?=\()", r"∇\1"),
     # x^*, g^T and g^{⊙2}
     (r"(?<=\w) *(?:\^ *(?:\* ?|\{ *\* *\})|_ *(?:\* ?|\{ *\* *\}))", "_star "),
@@ -193,17 +265,12 @@ _NAMES: list[Rewrite] = [
     (r"(?<=\w)(\^(?:\{[^{}]*\}|[^\W_]))(_(?:\{[^{}]*\}|[^\W_](?![^\W_])))", r"\2\1"),
     (rf"(?<=\w)(?:_\(({_TIME})\)|\[({_TIME})\])", r"_{\1\2}"),
     (rf"(?<=\w)\[([0-9])\]{_IS_ASSIGNED}", r"_\1"),
-    # 'grad f(x)' and ∇_θ f_t(θ) become ∇ and the objective's name
+    # 'grad f(x)' becomes ∇f(x)
     (r"\b(?:grad|nabla)(?:[ _]+(?=[^\W\d])|(?=[fCJL]\())(?=[\w{}+-]+ *\()|\bnabla(?=\()", "∇"),
-    (
-        rf"∇({_TWICE})?(?:_(?:{_GROUP}|\w(?:_[tkn])?))?({_TWICE})? *+"
-        rf"([^\W\d]\w*+(?:(?<=_){_GROUP})?)? *+(?=\()",
-        _gradient,
-    ),
 ]
 _SIGNS: list[Rewrite] = [
     (r", *(?=;)", ""),
-    (rf"_{_GROUP}", _subscript),
+    (rf"_{GROUP}", _subscript),
     (r"⟨", " dot("),
     (r"⌊", " floor("),
     (r"[⟩⌋]", ")"),
@@ -214,24 +281,34 @@ _SIGNS: list[Rewrite] = [
 ]
 
 
-def _own_indices(text: str) -> Iterator[Rewrite]:
-    """Ways to write a time that only the left side of an equation can establish."""
+def _targets(text: str, suffix: str) -> str:
+    names = re.findall(f"({_NAME}){suffix}{_IS_ASSIGNED}", text)
+    return "|".join(sorted(set(names) - {"next"}))
 
-    def targets(suffix: str) -> str:
-        names = re.findall(f"({_NAME}){suffix}{_IS_ASSIGNED}", text)
-        return "|".join(sorted(set(names) - {"next"}))
 
-    if targets(bracketed := rf"\^\{{\((?:{_TIME})\)\}}"):
-        yield bracketed, lambda match: f"_{{{match[0][3:-2]}}}"
-    if names := targets(rf"\^(?:\{{{_TIME}\}}|\({_TIME}\)|[tkn])"):
-        yield rf"\b({names})\^(?:\{{({_TIME})\}}|\(({_TIME})\)|([tkn])\b)", r"\1_{\2\3\4}"
-    if names := targets(rf"\((?:{_SHIFTED}|[tkn])\)"):
-        yield rf"\b({names})\(({_TIME})\)", r"\1_{\2}"
-    after = r"(?:\^\+|\^\{\+\}|⁺)"
+def _stepped(text: str) -> str:
+    """The names whose new values are written x^+ or next(x)."""
     spelled = re.findall(rf"\bnext\((\w+)\){_IS_ASSIGNED}", text)
-    if names := "|".join(filter(None, [targets(after), *spelled])):
-        yield rf"\bnext\(({names})\)|\b({names}){after}", r"\1\2_{k+1}"
-        yield rf"\b({names})(?:\^\{{-\}}|\^-(?! *[\w(])|⁻)", r"\1_{k-1}"
+    return "|".join(filter(None, [_targets(text, _AFTER), *spelled]))
+
+
+def _own_indices(text: str) -> Iterator[tuple[str, str]]:
+    """Ways to write a time that only the left side of an equation can establish."""
+    if _targets(text, rf"\^\{{\({_TIME}\)\}}"):
+        yield rf"\^\{{\(({_TIME})\)\}}", r"_{\1}"
+    if names := _targets(text, rf"\^(?:\{{{_TIME}\}}|\({_TIME}\)|[tkn])"):
+        yield rf"\b({names})\^(?:\{{({_TIME})\}}|\(({_TIME})\)|([tkn])\b)", r"\1_{\2\3\4}"
+    if names := _targets(text, rf"\((?:{_SHIFTED}|[tkn])\)"):
+        yield rf"\b({names})\(({_TIME})\)", r"\1_{\2}"
+    if names := _stepped(text):
+        yield rf"\b({names}){_AFTER}", r"\1_{k+1}"
+        yield rf"\b({names})(?:\^\{{-\}}|\^-(?! *[\w(])|⁻(?![⁰¹²³⁴-⁹]))", r"\1_{k-1}"
+
+
+def _unmarked(names: str) -> Iterator[Rewrite]:
+    """Beside x^+, a bare x is the value before the step."""
+    if names:
+        yield rf"\bnext\(({names})\)", r"\1_{k+1}"
         yield rf"(?<!∇)\b({names})(?![^\W²³])", r"\1_{k}"
 
 
@@ -251,32 +328,28 @@ def _rates(text: str) -> Iterator[Rewrite]:
         yield rf"\b({'|'.join(sorted(names))}){at}(?!\w)", r"\1"
 
 
-def simplified(source: str) -> tuple[str, list[int]]:
+def _draft(source: str) -> Draft:
+    """With everything rewritten that comes before the indices."""
+    draft = Draft(source, list(range(len(source))))
+    draft.apply([*_LAYOUT, *_PSEUDOCODE, *_NAMES, *_gradients()])
+    draft.apply(_rates(draft.text))
+    return draft
+
+
+def style_of(rule: str) -> Style:
+    return tuple(_own_indices(_draft(rule).text))
+
+
+def has_style(formula: str, style: Style) -> bool:
+    try:
+        text = _draft(formula).text if style and len(formula) <= MAX_CHARACTERS else ""
+    except Unclear:  # reading it will say why
+        return False
+    return any(re.search(pattern, text) for pattern, _ in style)
+
+
+def simplified(source: str, style: Style = ()) -> tuple[str, list[int]]:
     """The rewritten text, and for each of its characters an offset in `source`."""
-    text, offsets = source, list(range(len(source)))
-
-    def apply(rewrites: Iterator[Rewrite] | list[Rewrite]) -> None:
-        nonlocal text, offsets
-        for pattern, replacement in rewrites:
-            for _ in range(_MAX_PASSES if replacement is _font_or_accent else 1):
-                text, offsets = _replaced(text, offsets, pattern, replacement)
-
-    apply([*_LAYOUT, *_PSEUDOCODE, *_NAMES])
-    apply(_rates(text))
-    apply(_own_indices(text))
-    apply(_SIGNS)
-    return text, offsets
-
-
-def _replaced(
-    text: str, offsets: list[int], pattern: str, replacement: str | Callable[[re.Match[str]], str]
-) -> tuple[str, list[int]]:
-    pieces, places, end = [], [], 0
-    for match in re.finditer(pattern, text, re.MULTILINE):
-        new = replacement(match) if callable(replacement) else match.expand(replacement)
-        if new != match[0]:
-            pieces += [text[end : match.start()], new]
-            first = match.end() - len(match[0].lstrip() or match[0])
-            places += offsets[end : match.start()] + [offsets[min(first, len(text) - 1)]] * len(new)
-            end = match.end()
-    return "".join([*pieces, text[end:]]), places + offsets[end:]
+    draft = _draft(source)
+    draft.apply([*style, *_own_indices(draft.text), *_unmarked(_stepped(draft.text)), *_SIGNS])
+    return draft.text, draft.offsets

@@ -24,8 +24,10 @@ from pbverify.rules.expr import (
     nodes,
     substitute,
 )
+from pbverify.rules.faces import clashes
 from pbverify.rules.indices import without_time
-from pbverify.rules.misreadings import holds_a_number, misreadings
+from pbverify.rules.misreadings import holds_a_number, misreadings, symbols_of
+from pbverify.rules.paper import has_style, style_of
 from pbverify.rules.printing import show
 from pbverify.rules.roles import Roles, assign_roles
 from pbverify.rules.rule import Rule
@@ -35,6 +37,8 @@ from pbverify.rules.tokens import Token
 MAX_OPERATIONS = 2000
 # The "log|det J| =" with which a pasted formula may begin.
 _LEFT_SIDE = re.compile(r"[\s$]*\\?(?:log|ln)[^=<>!+\n]{0,20}det\W{0,3}J[^=<>!+\n]{0,20}=(?!=)")
+_BY_VARIABLE = re.compile("∇[_ₐ-ₜᵢ-ᵪ]")
+_AFTER_WHERE = re.compile(r"\b(?:where|with)\b[^=(;\n]*\Z")
 _USUAL_WEIGHTS = ("theta", "w", "x", "q")
 
 
@@ -50,11 +54,18 @@ def parse_rule(text: str) -> Rule:
 def _plain_rule(text: str) -> Rule:
     statements = parse_statements(text, paper=False)
     rule = _rule(text, statements)
+    gradients = {t.of: t for t in symbols_of(statements) if _BY_VARIABLE.match(t.source, t.offset)}
+    if len(gradients) > 1:  # ∇_xf and ∇_yf, which only a paper's reading tells apart
+        raise [*gradients.values()][1].error("these gradients are by different variables.")
     return replace(rule, warnings=misreadings(rule, statements))
 
 
 def _paper_rule(text: str) -> Rule:
-    timeless = without_time(parse_statements(text, paper=True))
+    written = parse_statements(text, paper=True)
+    for clash in clashes(symbols_of(written)):
+        if clash.in_font:
+            clash.refuse()
+    timeless = without_time(written)
     statements = timeless.statements
     trees = [tree for s in statements if s.value for tree in s.value.walk()]
     uses = sum(tree.op == "name" and tree.token.text == "e" for tree in trees)
@@ -68,14 +79,33 @@ def _paper_rule(text: str) -> Rule:
             f"{first} and {second} could be one objective or two functions. For one, write "
             f"grad(x) for both. For two, declare the other, as in 'potential {second}'."
         )
+    _refuse_late_settings(rule, statements, timeless.indexed)
     left = {v: f"d{v}/dt" for v in rule.state if rule.flow}
     rule = replace(
         rule,
         weights=rule.weights or _likely_weights(rule, timeless.lags),
         plain=tuple(f"{left.get(v, v)} = {show(value)}" for v, value in rule.statements),
         indexed=timeless.indexed,
+        style=tuple(style_of(text.replace("\r", "\n"))),
     )
     return replace(rule, warnings=(*timeless.warnings, *misreadings(rule, statements)))
+
+
+def _refuse_late_settings(
+    rule: Rule, statements: list[Statement], indexed: Mapping[str, str]
+) -> None:
+    """After its equation, 'where beta = 0.9' would make state of beta."""
+    declared = (s.target.text for s in statements if s.kind in ("state", "rate"))
+    meant = {*indexed.values(), *declared}
+    for target in (
+        s.target for s in statements if s.kind == "assign" and s.target.text in rule.state
+    ):
+        x, is_defined = target.text, _AFTER_WHERE.search(target.source, 0, target.offset)
+        if x not in meant and (is_defined or not rule.reads_state(rule.updates[x])):
+            raise target.error(
+                f"{x} is read before this line, so it could be a definition or state. For a "
+                f"definition, put this line first. For state, list {x} after 'state'."
+            )
 
 
 def _with_scalars(text: str, statements: list[Statement]) -> Rule:
@@ -141,7 +171,52 @@ def parse_formula(text: str, rule: Rule) -> Expr:
     """A scalar in the state before the step, the temporaries and `next(...)`."""
     if isinstance(text, str) and (left := _LEFT_SIDE.match(text)):
         text = " " * left.end() + text[left.end() :]
-    return either_way(text, lambda paper: _formula(parse_expression(text, paper), rule))
+
+    def read(paper: bool) -> Expr:
+        tree = parse_expression(text, paper, rule.style)
+        _refuse_upper_index(tree, rule)
+        return _formula(tree.rewritten(_as_logdet) if paper else tree, rule)
+
+    if not isinstance(text, str) or not has_style(text, rule.style):
+        return either_way(text, read)
+    if _has_powers_of_time(rule):
+        raise InputError(
+            "the rule has both indices and powers of time above a name, so x^k could be either. "
+            "Write x_{k} for the index, or x^(1*k) for the power."
+        )
+    return read(True)  # x^k is valid plain text too, as a power
+
+
+def _as_logdet(tree: Tree) -> Tree:
+    """A formula is about |det J|, so its log det M is log|det M|."""
+    if tree.is_call("log", "ln") and len(tree.args) == 1 and tree.args[0].is_call("det"):
+        return replace(tree.args[0], token=replace(tree.token, text="logdet"))
+    return tree
+
+
+def _has_powers_of_time(rule: Rule) -> bool:
+    powers = (part.args for part in nodes(*rule.updates.values()) if part.op == "^")
+    return any(rule.reads_state(base) and "k" in names_in(power) for base, power in powers)
+
+
+def _refuse_upper_index(formula: Tree, rule: Rule) -> None:
+    """x^k, where the rule writes its indices in another way."""
+    for base, power in (part.args for part in formula.walk() if part.op == "^"):
+        time = power.args[0] if power.op in ("+", "-") and power.args[1].op == "number" else power
+        x, t = base.token.text, time.token.text
+        is_vector = x in rule.state or (
+            x in rule.temporaries and rule.reads_state(rule.temporaries[x])
+        )
+        is_sequence = any(spelling.startswith(f"{x}_{{{t}") for spelling in rule.indexed)
+        if (
+            base.op == time.op == "name"
+            and is_vector
+            and is_sequence
+            and not _has_powers_of_time(rule)
+        ):
+            raise base.token.error(
+                f"{x}^{t} could be {x} at step {t}, or a power. Write {x}_{{{t}}}, or {x}^(1*{t})."
+            )
 
 
 def _formula(tree: Tree, rule: Rule) -> Expr:

@@ -58,6 +58,7 @@ class Rule:
     # a time index, such as x_{t+1}, is called in them.
     plain: tuple[str, ...] = ()
     indexed: Mapping[str, str] = field(default_factory=dict)
+    style: tuple[tuple[str, str], ...] = ()  # how indices such as x^k are rewritten, in claims too
     warnings: tuple[str, ...] = ()  # sentences on how the text may have been misread
 
     def __str__(self) -> str:

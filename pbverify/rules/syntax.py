@@ -7,8 +7,9 @@ from typing import TypeVar
 
 from pbverify.errors import InputError
 from pbverify.rules.expr import COMPARISONS
+from pbverify.rules.headers import END_OF_LOOP, LOOP
 from pbverify.rules.juxtaposition import APPLIED, JUXTAPOSED, made_explicit
-from pbverify.rules.paper import END_OF_LOOP, FRACTION, LOOP, TRANSPOSED, looks_like_paper
+from pbverify.rules.paper import FRACTION, TRANSPOSED, Style, looks_like_paper
 from pbverify.rules.tokens import Token, tokenize
 
 T = TypeVar("T")
@@ -54,6 +55,9 @@ class Tree:
             args.append(arg.rewritten(change))
         return change(replace(self, args=tuple(args)))
 
+    def is_call(self, *functions: str) -> bool:
+        return self.op == "call" and self.token.text in functions
+
     @property
     def number(self) -> Fraction:
         return Fraction(self.token.text)
@@ -83,10 +87,10 @@ def either_way(text: str, read: Callable[[bool], T]) -> T:
     return read(True)
 
 
-def parse_expression(text: str, paper: bool | None = None) -> Tree:
+def parse_expression(text: str, paper: bool | None = None, style: Style = ()) -> Tree:
     if paper is None:
         return either_way(text, lambda paper: parse_expression(text, paper))
-    parser = _Parser(text, paper)
+    parser = _Parser(text, paper, style)
     parser.skip_ends()
     tree = parser.expression()
     parser.end_statement()
@@ -120,8 +124,8 @@ def _tree(op: str, token: Token, *args: Tree) -> Tree:
 
 
 class _Parser:
-    def __init__(self, text: str, paper: bool) -> None:
-        tokens = tokenize(text, paper)
+    def __init__(self, text: str, paper: bool, style: Style = ()) -> None:
+        tokens = tokenize(text, paper, style)
         self.tokens = made_explicit(tokens, KEYWORDS) if paper else tokens
         self.paper = paper
         self.position = 0
@@ -164,7 +168,8 @@ class _Parser:
     def statement(self) -> list[Statement]:
         first = self.take()
         if first.text in (LOOP, END_OF_LOOP):
-            return [Statement(first.text, first)]
+            counter = self.bare_name() if self.peek().kind == "name" else None
+            return [Statement(first.text, first, counter)]
         if first.kind != "name":
             raise first.error(
                 "a statement starts with a name, as in h = h - eta*grad(h). To continue the "
@@ -331,10 +336,10 @@ class _Parser:
         raise token.error(f"expected a number, a name or '(' here, but found {found}.")
 
     def call(self, function: Token, args: list[Tree]) -> Tree:
-        """In a paper, log det M and log|det M| are logdet(M), and tr is the trace."""
-        inner = args[0].args[0] if args[0].op == "call" and args[0].token.text == "abs" else args[0]
-        if self.paper and function.text in ("log", "ln") and inner.token.text == "det":
-            return _tree("call", replace(function, text="logdet"), *inner.args or args)
+        """In a paper, log|det M| is logdet(M), and tr is the trace."""
+        is_log_abs = function.text in ("log", "ln") and args[0].is_call("abs")
+        if self.paper and is_log_abs and args[0].args[0].is_call("det"):
+            return _tree("call", replace(function, text="logdet"), *args[0].args[0].args)
         if self.paper and function.text in ("tr", "Tr"):
             function = replace(function, text="trace")
         return _tree("call", function, *args)

@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from pbverify.errors import InputError
+from pbverify.rules.headers import END_OF_LOOP, LOOP
 from pbverify.rules.names import plain_name
-from pbverify.rules.paper import END_OF_LOOP, FRACTION, LOOP, TRANSPOSED, simplified
+from pbverify.rules.paper import FRACTION, TRANSPOSED, Style, simplified
+from pbverify.rules.rewriting import Unclear
 from pbverify.text import printable
 
 MAX_CHARACTERS = 50_000
@@ -87,7 +89,7 @@ class Token:
         )
 
 
-def tokenize(text: str, paper: bool = False) -> list[Token]:
+def tokenize(text: str, paper: bool = False, style: Style = ()) -> list[Token]:
     """The tokens of `text`, the last of which is always an end of statement.
 
     With `paper`, the text may also be LaTeX or pseudocode, and names may have a time index.
@@ -97,7 +99,10 @@ def tokenize(text: str, paper: bool = False) -> list[Token]:
     if len(text) > MAX_CHARACTERS:
         raise InputError(f"the text has {len(text):,} characters; the limit is {MAX_CHARACTERS:,}.")
     source = text.replace("\r\n", "\n").replace("\r", "\n")
-    text, offsets = simplified(source) if paper else (source, list(range(len(source))))
+    try:
+        text, offsets = simplified(source, style) if paper else (source, list(range(len(source))))
+    except Unclear as doubt:
+        raise Token("symbol", "", source, doubt.offset).error(str(doubt)) from None
     tokens: list[Token] = []
     position = depth = 0
     while position < len(text):

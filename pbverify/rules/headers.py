@@ -1,0 +1,71 @@
+"""The line that opens a loop, and what it says of the counter."""
+
+import re
+
+from pbverify.rules.rewriting import GROUP, Unclear
+
+LOOP, END_OF_LOOP = "⟳", "⟲"
+
+_ASSIGNS = r"(?::=|(?<![=<>!])=(?!=)|[←⟵≔∼]|<-|\\sim\b|(?<![0-9])(?<![0-9] )(?:[↦→]|->))"
+_DO = r"(?:\bdo\b *\}?:?)"
+_DOTS = r"\\[lc]?dots[bc]?|[…⋯]|\.{2,}"
+_END = r"[\w∞]+(?: *[-+*/] *\w+)?"
+_COUNTER = r"for\W*(?:[a-z]{3,} ){0,2}([a-z]) *(?::?=|<-|[←∈≥]|>=|\\in\b| in\b| from\b)(.*)"
+
+# What follows the keyword: up to a statement on the same line, or else all of it.
+HEADER = (
+    rf"(?:(?>.*?{_DO}| *{GROUP}(?! *[:=←]))(?=.*{_ASSIGNS})|.*?:(?!=)(?=[^:\n]*{_ASSIGNS})"
+    rf"|(?<=repeat)(?= +[^\s=]+ *{_ASSIGNS})|.*)"
+)
+
+
+def opening(match: re.Match[str]) -> str:
+    """A `for` line is a counter that starts below its first value and is raised at each step."""
+    header = match[0].lower()
+    is_closed = re.search(rf"(?:{_DO}|:|(?:for|while) *{GROUP})[ {{]*$", header)
+    ranged = rf"[\w ]+{_ASSIGNS} *\d+[ ,\d]*(?:to\b|{_DOTS})"
+    own = bool(re.match(rf"[\W\d]*for\W*(?:\w+ *{_ASSIGNS}|{ranged})", header))
+    if not is_closed and len(re.findall(_ASSIGNS, header)) > own:
+        raise Unclear(
+            "this line could be the loop's header alone, or hold a statement too. End the header "
+            "with 'do', and start each statement on a line of its own."
+        )
+    if (counter := re.search(_COUNTER, match[0], re.IGNORECASE)) is None:
+        return f"{LOOP}\n"
+    t, first = counter[1], _first_value(counter[2])
+    if first is None:  # the loop keeps the letter, so that a step which reads it is refused
+        return f"{LOOP} {t}\n"
+    return f"{t} = {first - 1}; {LOOP}; {t} = {t} + 1\n"
+
+
+def closing_range(match: re.Match[str]) -> str:
+    """The 'k = 0, 1, ...' after an equation."""
+    first = _first_value(re.sub(r"\([0-9.]+\)[ .]*$|\\q?quad", "", match[2]))  # less its number
+    if first is None or re.search(_ASSIGNS, match[2]):
+        raise Unclear(
+            f"{match[1]} must rise by 1 at each step, and its values must end the line, as in "
+            f"{match[1]} = 0, 1, ..."
+        )
+    return f"; {match[1]} = {first}"
+
+
+def _first_value(values: str) -> int | None:
+    """None unless they plainly rise by 1 from a whole number."""
+    values = re.sub(rf"_{GROUP}|\b(?:by|step) 1\b(?![./])", "", re.sub(_DOTS, " … ", values))
+    values = re.sub(r"\\(?:text|math)\w*|[{}]", " ", values)
+    values = re.sub(r"(?i)\\?\b(?:do|until)\b.*|[\s:.,;]+$", "", values).strip()
+    if call := re.fullmatch(r"range\((?: *(\d{1,9}) *,)?[^,]+(?(1)(?:, *1 *)?)\)", values):
+        return int(call[1] or 0)
+    if re.fullmatch(r"\[ *\w+ *\]", values):
+        return 1
+    listed = re.fullmatch(
+        r"\[? *(\d{1,9}(?:(?: *, *| +)\d{1,9})*)"
+        rf"(?:[ ,]*(?:\\?(?i:to|kwto)\b|[…↦→:]|->)[ ,…]*({_END}(?:, *{_END})?)?)?\]?",
+        values,
+    )
+    if listed is None:
+        return None
+    numbers, last = [int(n) for n in re.findall(r"\d+", listed[1])], listed[2] or ""
+    is_rising = numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    ends_lower = last.isdecimal() and int(last[:18]) < numbers[-1]
+    return numbers[0] if is_rising and not ends_lower else None
