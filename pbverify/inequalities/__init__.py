@@ -5,8 +5,10 @@ from numbers import Real
 from typing import Any
 
 from pbverify.errors import InputError
+from pbverify.inequalities.arrays import declarations
 from pbverify.inequalities.result import Judgement
 from pbverify.inequalities.statement import read
+from pbverify.inequalities.symbols import size_of, with_dimension
 from pbverify.inequalities.trees import CONSTANTS
 from pbverify.inequalities.worker import decide_within
 from pbverify.rules.from_sympy import is_sympy, notation_of, symbol_name
@@ -56,12 +58,25 @@ def prove(
     if given is not None and not isinstance(given, Iterable):
         raise InputError(f'given is {given!r}; give a list of conditions, such as ["x > 0"].')
     parts = [statement, *(given or ())]
-    text, *conditions = [notation_of(part) if is_sympy(part) else part for part in parts]
-    implied = _conditions_of_symbols(filter(is_sympy, parts))
+    text, *conditions = [
+        notation_of(part, signed=True) if is_sympy(part) else part for part in parts
+    ]
+    implied = _implied([part for part in parts if is_sympy(part)], conditions)
     read(text, conditions + implied)  # bad input is reported here, in the caller's process
     result = decide_within(text, conditions + implied, float(timeout), progress)
     result.assumptions[:0] = implied
     return result
+
+
+def _implied(objects: list[Any], conditions: list[str]) -> list[str]:
+    if not objects:
+        return []
+    shapes, _ = declarations(conditions)
+    size = size_of(objects, shapes)
+    objects = objects + [size] * (size is not None)
+    found = _conditions_of_symbols(objects)
+    scalars = {symbol_name(s) for part in objects for s in part.free_symbols if not s.is_Matrix}
+    return with_dimension(found, size, scalars, shapes)
 
 
 def _conditions_of_symbols(objects: Iterable[Any]) -> list[str]:

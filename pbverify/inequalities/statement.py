@@ -18,6 +18,7 @@ from pbverify.inequalities.trees import (
     with_args,
     without_not,
 )
+from pbverify.rules.faces import clashes, symbols_in
 from pbverify.rules.functions import FUNCTIONS, SPELLINGS
 from pbverify.rules.syntax import Tree, parse_expression
 
@@ -63,7 +64,8 @@ def posed(claims: Iterable[Tree], givens: Iterable[Tree]) -> Problem:
 def read(statement: str, given: Sequence[str]) -> Problem:
     if len(given) > MAX_CONDITIONS:
         raise InputError(f"there are {len(given):,} conditions; the limit is {MAX_CONDITIONS}.")
-    claim = _condition(parse_expression(statement))
+    written = [parse_expression(statement)]
+    claim = _condition(written[0])
     for part in claim.walk():
         if part.op in ("not", "!="):
             raise part.token.error(
@@ -71,7 +73,8 @@ def read(statement: str, given: Sequence[str]) -> Problem:
                 "several joined by 'and' and 'or'."
             )
     shapes, conditions = arrays.declarations(given)
-    givens = _conjuncts(_condition(parse_expression(text)) for text in conditions)
+    written += map(parse_expression, conditions)
+    givens = _conjuncts(map(_condition, written[1:]))
     for tree in givens:
         for part in tree.walk() if not variables(tree) else ():
             if part.op == "name":
@@ -84,7 +87,17 @@ def read(statement: str, given: Sequence[str]) -> Problem:
     givens = [without_not(tree) for tree in reader.conditions(givens)]
     plain = posed([reader.condition(claim)], givens)
     notes = [note for constant, note in CONSTANTS.items() if constant in used] + reader.notes()
+    notes += _look_alikes(written)
     return Problem(plain.claims, plain.givens, reader.arrays(), tuple(notes))
+
+
+def _look_alikes(trees: list[Tree]) -> list[str]:
+    """Plain text spells each letter out, so ε and ϵ are both epsilon. LaTeX has no such rule."""
+    found = list(clashes(token for tree in trees for token in symbols_in(tree)))
+    for clash in found:
+        if "\\" in str(clash):
+            clash.refuse()
+    return [f"{clash} are one variable, {clash.second.token.text}" for clash in found]
 
 
 def _conjuncts(trees: Iterable[Tree]) -> list[Tree]:
