@@ -11,7 +11,17 @@ from pbverify.geometry.counterexamples import find_counterexample
 from pbverify.geometry.mirrors import position
 from pbverify.geometry.proofs import prove
 from pbverify.rules.domain import requirements
-from pbverify.rules.expr import ZERO, Expr, Kind, name, names_in, node
+from pbverify.rules.expr import (
+    OF_OBJECTIVE,
+    UNKNOWNS,
+    ZERO,
+    Expr,
+    Kind,
+    contains,
+    name,
+    names_in,
+    node,
+)
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.analysis import Analysis, analyse
@@ -68,6 +78,11 @@ def decide(subject: Rule | Analysis, property: str) -> Decision:
         return _proved(analysis, property)
     except Stalled as stall:
         obstacle = f"No counterexample was found, and the property was not proved: {stall}."
+    if property == "symmetric" and _hides_step_size(rule):
+        raise InputError(
+            "'symmetric' is about negating the step size eta, and this rule has no hyperparameter "
+            "of that name. Call the step size eta, and give it no value."
+        )
     found, assumptions = None, stated(rule, analysis.quadratic)
     if not _is_time_reversal(rule, property):
         with suppress(Stalled), time_limit():
@@ -148,6 +163,14 @@ def _assumptions(analysis: Analysis, property: str) -> tuple[str, ...]:
 def _oriented(rule: Rule, property: str) -> Rule:
     """Only reversibility depends on which vector is the position."""
     return replace(rule, weights=position(rule)) if property == "reversible" else rule
+
+
+def _hides_step_size(rule: Rule) -> bool:
+    """Whether a step with no eta may have a step size, as another name or as a number."""
+    if rule.flow or "eta" in rule.hyperparameters:
+        return False
+    has_force = any(contains(u, *OF_OBJECTIVE, *UNKNOWNS) for u in rule.updates.values())
+    return has_force or bool(rule.hyperparameters) or "eta" in rule.names
 
 
 def _is_time_reversal(rule: Rule, property: str) -> bool:

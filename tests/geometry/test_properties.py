@@ -89,6 +89,12 @@ def test_the_trapezoidal_rule_is_symplectic_on_quadratics():
     assert decide(analyse(rule, "quadratic"), "symplectic").verdict == "proved"
 
 
+@pytest.mark.parametrize("size", ["epsilon", "0.1"])
+def test_a_step_size_must_be_called_eta_to_be_negated(size):
+    with pytest.raises(InputError, match="Call the step size eta"):
+        decide(load_rule(splitting("1").replace("eta", size)), "symmetric")
+
+
 def test_a_step_back_that_is_defined_nowhere_is_no_inverse():
     result = decide(load_rule("h = h + sqrt(eta)*eta"), "symmetric")
     assert result.verdict == "refuted" and "not defined" in result.reason
