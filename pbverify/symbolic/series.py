@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from itertools import product as choices
 from math import factorial, inf
 
-from pbverify.algebra.atoms import ELEMENTWISE, JUMPS, KINKS, Algebra, Atom, switch_of
+from pbverify.algebra.atoms import ELEMENTWISE, JUMPS, KINKS, TABULATED, Algebra, Atom, switch_of
 from pbverify.algebra.limits import Stalled, Undefined
 from pbverify.algebra.ratio import Ratio, factorise, total
 from pbverify.algebra.relations import simplify
@@ -83,6 +83,31 @@ class _Expansion:
             return bool(self._at_zero(self.algebra.evaluate(switch, atom.args[0])))
         return atom.op not in ("root", "power") or bool(self._at_zero(atom.args[0]))
 
+    def _divisors(self, value: Ratio) -> Iterator[Ratio]:
+        """The parts at whose zeros the value may be unbounded."""
+        atoms = [self.algebra.atoms[v] for v in self.algebra.within(value)]
+        parts = [arg for atom in atoms if atom.op in ELEMENTWISE for arg in atom.args]
+        for part in (value, *parts):
+            if self.index in self.algebra.within(part):
+                yield from (factor for factor, power in factorise(part)[1] if power < 0)
+        for atom in atoms:
+            if atom.op in FUNCTIONS and not FUNCTIONS[atom.op].domain.closed:
+                yield from (side for side, _ in self.algebra.requirements(atom.op, atom.args[0]))
+
+    def _may_hide_zero(self, value: Ratio) -> bool:
+        """The algebra does not see that sin(pi) is 0, and k or max(a - 1, 0) often is."""
+        atoms = (self.algebra.atoms[v] for v in self.algebra.within(value))
+        doubtful = (*TABULATED, *JUMPS, "min", "max")
+        is_doubtful = any(atom.op in doubtful or atom.label is name("k") for atom in atoms)
+        return not value or (is_doubtful and not self.algebra.signs.is_non_zero(value))
+
+    def _check_bounded(self, value: Ratio) -> None:
+        self._at_zero(value)
+        for divisor in self._divisors(value):
+            moves = self.index in self.algebra.within(divisor)
+            if moves and self._may_hide_zero(self._at_zero(divisor)):
+                raise Stalled("a divisor in the formula may vanish as eta goes to 0")
+
     def _evident_power(self, value: Ratio) -> float:
         return dict(factorise(value)[1]).get(self.eta, 0) if value else inf
 
@@ -93,12 +118,14 @@ class _Expansion:
 
     def taylor(self, value: Ratio, order: int) -> _Series:
         """Up to eta^order. The coefficients may hold eta too, inside atoms that stay bounded."""
-        algebra, lowest = self.algebra, self._evident_power(value)
-        if lowest > order:
+        if not value:
             return {}
+        algebra, lowest = self.algebra, self._evident_power(value)
         value /= self.eta ** int(lowest)
         try:
-            self._at_zero(value)
+            self._check_bounded(value)  # first, since a divisor such as tanh(eta) lowers the power
+            if lowest > order:
+                return {}
             held, whole = {}, {}
             for v in algebra.within(value):
                 atom = Ratio.variable(v)
