@@ -145,7 +145,16 @@ class Step(Motion):
             at_once = contains(self.rule.updates[weights], *OPAQUE)  # or through a velocity
             return (after if at_once else self.move(after))[weights]
 
-        return turning.crosses_no_fold(step, self.state[weights], end)
+        start = self.state[weights]
+        # At step 0 the other state is the same for all weights, so any fold nearby is the run's.
+        radius = jnp.linalg.norm(self.context.widths[weights])
+        stretch = jnp.array([1, radius / (jnp.linalg.norm(end - start) + 1e-100 * radius)])
+
+        def test(index: Array, passed: Array) -> Array:
+            far = start + stretch[index] * (end - start)
+            return passed & turning.crosses_no_fold(step, start, far)
+
+        return jax.lax.fori_loop(0, 1 + (self.k == 0), test, jnp.asarray(True))
 
 
 class Flow(Motion):

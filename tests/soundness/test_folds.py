@@ -42,6 +42,13 @@ def test_a_rule_that_jumps_is_not_taken_on_trust(teeth):
     assert cert.bound is None and "staged" in cert.reason
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_adams_first_step_folds_however_short_it_is(seed):
+    trust = {"start": "rest", "assume_injective": True, "seed": seed}
+    cert = pb.certify("adam", "linear", SMALL, {"eta": 1e-4}, 1, 3.0, **trust)
+    assert "folds at step 0" in cert.reason
+
+
 def test_a_run_with_no_proof_and_no_fold_is_taken_on_trust():
     cert = from_rest(0.8, 5, 12)
     assert cert.injectivity == "assumed"
