@@ -56,7 +56,15 @@ def as_shapes(params: Any) -> Shapes:
             raise InputError("params holds complex numbers, and only real weights are supported.")
         return jax.ShapeDtypeStruct(tuple(map(int, shape)), np.float64)
 
-    shapes = jax.tree.map(abstract, params, is_leaf=is_shape)
+    try:
+        shapes = jax.tree.map(abstract, params, is_leaf=is_shape)
+    except InputError:
+        raise
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(
+            "params is not a tree of arrays: each needs a shape of whole numbers, and the keys "
+            f"of each dictionary must be of one sortable type. {_FORM}"
+        ) from error
     if not jax.tree.leaves(shapes):
         raise InputError(f"params holds no weights. {_FORM}")
     return shapes

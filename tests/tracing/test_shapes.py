@@ -166,3 +166,10 @@ def test_strict_promotion_of_types():
 def test_bad_params(params):
     with pytest.raises(pb.InputError, match="w=2x3"):
         pb.derive("optax:sgd", params=params)
+
+
+@pytest.mark.parametrize("source", ["gd", "optax:sgd"])
+@pytest.mark.parametrize("params", [{1: (2,), "a": (3,)}, [{None: (2,), "a": (3,)}]])
+def test_params_whose_keys_cannot_be_sorted(source, params):
+    with pytest.raises(pb.InputError, match="keys"):
+        pb.derive(source, params=params)
