@@ -1,6 +1,7 @@
 """Plain NumPy or PyTorch code inside a JAX computation, differentiated by finite differences."""
 
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -114,7 +115,9 @@ def in_any_framework(function: Callable[..., Any]) -> Callable[..., Any]:
             if wants_torch or "torch" not in sys.modules:
                 raise
             try:
-                result = _with_tensors(function, arguments)
+                with warnings.catch_warnings():  # NumPy code warns of tensors it never asked for
+                    warnings.filterwarnings("ignore", "__array_wrap__", DeprecationWarning)
+                    result = _with_tensors(function, arguments)
             except Exception:
                 raise error from None
             wants_torch[:] = [True]
