@@ -26,6 +26,7 @@ State = dict[str, Any]  # of pytrees
 Step = Callable[[State, Hyper, Any, Any], State]  # given the step number and the objective
 
 STEP_SIZES = ("learning_rate", "lr", "step_size", "stepsize")
+LONG_RUN = 300  # real steps of an optimiser whose own step tracing only mimics
 PRIVATE_STATE = "DifferentiallyPrivateAggregateState"
 _RESERVED = {*FUNCTIONS, *KEYWORDS, "d", "I", "k", "inf", "pi", "and", "or", "not", "if"}
 # What a step function receives in the argument that ends its state, by that argument's name.
@@ -72,16 +73,13 @@ class Code:
     # The code run outside JAX, for when it cannot be traced. That has `is_opaque` set.
     untraced: Callable[[], "Code"] | None = None
     is_opaque: bool = False
+    takes_k: bool = True  # whether the step number can reach it
+    # For weights of given shapes, the steps at which it may change course unseen by tracing.
+    landmarks: Callable[[Shapes], tuple[int, ...]] = lambda _: ()
 
     def example_hyper(self) -> dict[str, float]:
         """The defaults, and distinct ordinary values where there are none."""
         return example_values(self.defaults)
-
-    def as_given(self, state: State, hyper: Hyper, k: Any, objective: Objective) -> State:
-        """The step by the user's own code, inside a JAX computation."""
-        if self.native_step is None:
-            return self.step(state, hyper, k, objective)
-        return on_host(self.native_step, state, state, dict(hyper), k, objective)
 
 
 def example_values(defaults: Mapping[str, float | None]) -> dict[str, float]:
@@ -98,7 +96,16 @@ def opaque(title: str, like: Code, start: Callable[[Any, Hyper], State], step: S
         return on_host(step, state, state, dict(hyper), k, objective)
 
     return Code(
-        title, like.weights, like.defaults, start, called, False, native_step=step, is_opaque=True
+        title,
+        like.weights,
+        like.defaults,
+        start,
+        called,
+        False,
+        native_step=step,
+        is_opaque=True,
+        takes_k=like.takes_k,
+        landmarks=like.landmarks,
     )
 
 
@@ -297,7 +304,14 @@ def _step_function(
 
     defaults = {names[argument]: _default(settings[argument]) for argument in symbolic}
     code = Code(
-        title, weights, defaults, start, stepping(by_keyword, jax.grad), False, untraced=untraced
+        title,
+        weights,
+        defaults,
+        start,
+        stepping(by_keyword, jax.grad),
+        False,
+        untraced=untraced,
+        takes_k="k" in arguments,
     )
     return code
 

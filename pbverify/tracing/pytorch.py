@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -25,8 +25,6 @@ from pbverify.tracing.code import (
     settings_of,
     title_of,
 )
-from pbverify.tracing.host import to_numpy
-from pbverify.tracing.objective import OnTrees, Ripples
 from pbverify.tracing.tensors import Symbol, on_all_paths, value_of
 from pbverify.tracing.torch_state import (
     Slot,
@@ -35,19 +33,27 @@ from pbverify.tracing.torch_state import (
     as_slots,
     as_state,
     entries_of,
-    fingerprints,
     first_values,
-    hidden_values,
+    is_numeric,
     restore,
     same,
-    snapshot,
     starting_state,
     symbol_like,
     tensor_like,
 )
+from pbverify.tracing.torch_survey import (
+    HiddenState,
+    advance,
+    audit,
+    flat,
+    in_double,
+    real_step,
+    survey_of,
+    watching,
+)
 
 Build = Callable[[Hyper], Callable[[Any], Any]]
-_PROBE_STEPS = 3
+_MOST_AUDITED = 10_000  # weights
 
 
 def from_torch(source: Any, options: Mapping[str, Any]) -> Code:
@@ -94,6 +100,7 @@ def from_torch(source: Any, options: Mapping[str, Any]) -> Code:
     free = {key: default for key, default in defaults.items() if key not in held}
     optimiser = _Optimiser(build, free)
     code = Code(title, "h", free, optimiser.start, optimiser.step, True, notes, "torch", build)
+    code = replace(code, landmarks=optimiser.landmarks)
 
     def untraced() -> Code:
         return opaque(title, code, optimiser.shapes_without_counters, optimiser.native_step)
@@ -107,14 +114,18 @@ class _Optimiser:
     def __init__(self, build: Build, defaults: Mapping[str, float | None]) -> None:
         self._build = build
         self._marks = _marks(defaults)
-        self._survey = cache(self._survey_on)
+        self._surveys: dict[tuple[tuple[int, ...], ...], Survey] = {}
+        self._refusal: HiddenState | None = None
+
+    def landmarks(self, weights: Any) -> tuple[int, ...]:
+        return self._survey(_shapes(weights)).landmarks
 
     def start(self, weights: Any, hyper: Hyper) -> State:
         survey = self._survey(_shapes(weights))
 
         def run() -> State:
             params, optimiser = self._traced(weights, hyper)
-            first = first_values(optimiser, params, lambda: _advance(optimiser, params, _flat))
+            first = first_values(optimiser, params, lambda: advance(optimiser, params, flat))
             return as_state(weights, as_arrays(starting_state(first, survey), survey))
 
         return on_all_paths(run, survey.kinds)
@@ -128,49 +139,65 @@ class _Optimiser:
             )
             return Symbol.of(value), [*map(Symbol.of, jax.tree.leaves(slopes))]
 
-        def run(is_first: bool) -> State:
+        def run(is_first: bool, copies: Sequence[Sequence[Slot]]) -> State:
             params, optimiser = self._traced(state["h"], hyper)
             if not is_first:
-                restore(optimiser, params, survey, as_slots(state), symbol_like)
-            before = fingerprints(optimiser, params, survey)
-            _advance(optimiser, params, differentiate)
-            for slot, after in fingerprints(optimiser, params, survey).items():
-                if [*map(id, after)] != [*map(id, before.get(slot, ()))]:
-                    raise NotImplementedError(f"its '{slot[1]}' changes only after some steps")
+                shared = {slot: slots[group[0]] for group in copies for slot in group}
+                restore(optimiser, params, survey, slots | shared, symbol_like)
+            with self._remembering(), watching(optimiser, params, survey.state, is_first):
+                advance(optimiser, params, differentiate)
+            entries = entries_of(optimiser, params)
+            for group in copies:
+                _check_in_step(
+                    [entries[s] for s in group], None if is_first else slots[group[0]][0]
+                )
+                entries |= {s: Symbol.of(slots[s][0] + 1) for s in group if not is_first}
             weights = jax.tree.unflatten(structure, map(value_of, params))
-            return as_state(weights, as_arrays(entries_of(optimiser, params), survey))
+            return as_state(weights, as_arrays(entries, survey))
 
-        later = on_all_paths(partial(run, False), survey.kinds)
-        if not survey.starts_apart:
-            return later
-        return jax.tree.map(
-            partial(jnp.where, k == 0), on_all_paths(partial(run, True), survey.kinds), later
-        )
+        def joined(copies: Sequence[Sequence[Slot]]) -> State:
+            later = on_all_paths(partial(run, False, copies), survey.kinds)
+            if not survey.starts_apart:
+                return later
+            first = on_all_paths(partial(run, True, copies), survey.kinds)
+            return jax.tree.map(partial(jnp.where, k == 0), first, later)
+
+        # Each parameter counts its own steps. Taken as one count, a test of it forks only once.
+        slots = as_slots(state)
+        with suppress(_OutOfStep):
+            return joined(_copies(survey))
+        return joined(())
 
     def shapes_without_counters(self, weights: Any, hyper: Hyper) -> State:
         survey = self._survey(_shapes(weights))
+        for slot, value in survey.state.items():
+            if slot not in survey.counters and type(value) is int:  # it would never move in a test
+                raise HiddenState(
+                    f"this optimiser cannot be traced, and its whole number '{slot[1]}' is not "
+                    "the number of steps taken, so its value at a late step cannot be read or set."
+                )
         arrays = as_arrays(survey.state, survey)
         return as_state(weights, {s: x for s, x in arrays.items() if s not in survey.counters})
 
     def native_step(self, state: State, hyper: Hyper, k: Any, objective: Any) -> State:
         survey = self._survey(_shapes(state["h"]))
         slots = as_slots(state)
-        with _in_double():
+        with in_double():
             params, optimiser = self._real(state["h"], hyper)
             if k > 0 or not survey.starts_apart:
                 counted = {slot: [k] for slot in survey.counters}
                 restore(optimiser, params, survey, counted | slots, tensor_like)
-            after = _real_step(optimiser, params, state["h"], objective)
+            after = real_step(optimiser, params, state["h"], objective)
             arrays = as_arrays(entries_of(optimiser, params), survey, np)
         return as_state(after, {slot: arrays[slot] for slot in slots})
 
     def native_run(self, weights: Any, hyper: Hyper, objective: Any) -> Iterator[State]:
         survey = self._survey(_shapes(weights))
-        with _in_double():
+        with in_double():
             params, optimiser = self._real(weights, hyper)
         while True:
-            with _in_double():
-                after = _real_step(optimiser, params, weights, objective)
+            with in_double():
+                after = real_step(optimiser, params, weights, objective)
             yield as_state(after, as_arrays(entries_of(optimiser, params), survey, np))
 
     def _real(self, weights: Any, hyper: Hyper) -> tuple[list[Any], Any]:
@@ -207,48 +234,48 @@ class _Optimiser:
                     )
         return optimiser
 
-    def _survey_on(self, shapes: tuple[tuple[int, ...], ...]) -> Survey:
-        draw = np.random.default_rng(0)
-        weights = [draw.uniform(0.5, 1.5, shape) for shape in shapes]
-        with torch._C.DisableTorchFunction(), _in_double():
-            return _survey(partial(self._real, weights, self._marks))
+    def _survey(self, shapes: tuple[tuple[int, ...], ...]) -> Survey:
+        if self._refusal:
+            raise self._refusal
+        if shapes not in self._surveys:
+            draw = np.random.default_rng(0)
+            weights = [draw.uniform(0.5, 1.5, shape) for shape in shapes]
+            fresh = partial(self._real, weights, self._marks)
+            with self._remembering(), torch._C.DisableTorchFunction(), in_double():
+                survey = survey_of(fresh)
+                if not self._surveys and sum(map(np.size, weights)) <= _MOST_AUDITED:
+                    audit(fresh, survey)
+            self._surveys[shapes] = survey
+        return self._surveys[shapes]
+
+    @contextmanager
+    def _remembering(self) -> Iterator[None]:
+        """Hidden state that has shown once also bars any other way to run the code."""
+        try:
+            yield
+        except HiddenState as error:
+            self._refusal = error
+            raise
 
 
-def _survey(fresh: Callable[[], tuple[list[Any], Any]]) -> Survey:
-    """`fresh` gives new parameters, always with the same values, and an optimiser for them."""
+class _OutOfStep(InputError):
+    """On some path, the parameters' counters do not all advance by one."""
 
-    def step(params: list[Any], optimiser: Any) -> dict[Slot, Any]:
-        _real_step(optimiser, params, [0] * len(params), OnTrees(Ripples()))
-        return snapshot(entries_of(optimiser, params))
 
-    params, optimiser = fresh()
-    built, hidden = snapshot(entries_of(optimiser, params)), hidden_values(optimiser, params)
-    first = first_values(optimiser, params, partial(step, params, optimiser))
-    history, moved = [snapshot(entries_of(optimiser, params))], snapshot(params)
-    history += [step(params, optimiser) for _ in range(_PROBE_STEPS - 1)]
-    if not same(hidden, hidden_values(optimiser, params)):
-        raise InputError(
-            f"{type(optimiser).__name__} keeps state inside another object, where it cannot be "
-            'read or set. Keep it in the optimiser\'s own state, or certify with start="staged".'
-        )
-    state = {
-        slot: value
-        for slot, value in history[-1].items()
-        if isinstance(slot[0], int) or not all(same(x.get(slot), built.get(slot)) for x in history)
-    }
-    counters = {s for s in state if all(same(x.get(s), k + 1) for k, x in enumerate(history))}
-    params, optimiser = fresh()
-    unmoved = first_values(optimiser, params, partial(_advance, optimiser, params, _flat))
-    from_gradient = {slot for slot in state if not same(first.get(slot), unmoved.get(slot))}
-    survey = Survey(type(optimiser).__mro__, state, counters, from_gradient, starts_apart=True)
-    params, optimiser = fresh()
-    with suppress(Exception):  # the state at which the first step finds it may be no valid one
-        start = as_arrays(starting_state(first, survey), survey, np)
-        restore(optimiser, params, survey, start, tensor_like)
-        again = step(params, optimiser)
-        if same(params, moved) and all(same(again[s], history[0].get(s)) for s in state):
-            return replace(survey, starts_apart=False)
-    return survey
+def _copies(survey: Survey) -> list[list[Slot]]:
+    """The counters that several parameters keep under one name."""
+    groups: dict[tuple[str, type], list[Slot]] = {}
+    for slot, value in survey.state.items():
+        if slot in survey.counters and isinstance(slot[0], int) and is_numeric(value):
+            groups.setdefault((slot[1], getattr(value, "dtype", type(value))), []).append(slot)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _check_in_step(counts: Sequence[Any], before: Any) -> None:
+    """Equal counts stay equal, by induction, if the first step and each later one keep them so."""
+    expected = counts[0] if before is None else Symbol.of(before) + 1
+    if any(value_of(count) is not value_of(expected) for count in counts):
+        raise _OutOfStep
 
 
 def _is_positive(value: Any) -> bool:
@@ -305,42 +332,3 @@ def _factory_of(optimiser: Any) -> Callable[[Any], Any]:
             "again. Give a function that builds it, as in lambda params: MyOptimiser(params, ...)."
         )
     return lambda params: kind(params, **{key: group[key] for key in arguments})
-
-
-@contextmanager
-def _in_double() -> Iterator[None]:
-    """Torch keeps counters and products of settings in its default type."""
-    previous = torch.get_default_dtype()
-    torch.set_default_dtype(torch.float64)
-    try:
-        yield
-    finally:
-        torch.set_default_dtype(previous)
-
-
-def _advance(optimiser: Any, params: Sequence[Any], differentiate: Callable[[Any], Any]) -> None:
-    def closure() -> Any:
-        value, gradients = differentiate(params)
-        for param, gradient in zip(params, gradients, strict=True):
-            param.grad = gradient
-        return value
-
-    closure()
-    optimiser.step(*[closure][: "closure" in inspect.signature(optimiser.step).parameters])
-
-
-def _flat(params: Sequence[Any]) -> Any:
-    """The value and the gradient of a constant objective."""
-    return torch.ones(()), [torch.zeros_like(param) for param in params]
-
-
-def _real_step(optimiser: Any, params: Sequence[Any], like: Any, objective: Any) -> Any:
-    structure = jax.tree.structure(like)
-
-    def differentiate(params: Sequence[Any]) -> Any:
-        weights = jax.tree.unflatten(structure, map(to_numpy, params))
-        gradients = jax.tree.leaves(objective.gradient(weights))
-        return torch.tensor(objective(weights)), [*map(torch.tensor, gradients)]
-
-    _advance(optimiser, params, differentiate)
-    return jax.tree.unflatten(structure, map(to_numpy, params))

@@ -51,7 +51,9 @@ class Symbol(torch.Tensor):
 
     def assign(self, value: Any) -> "Symbol":
         old = self.read()
-        self.write(jnp.broadcast_to(jnp.asarray(value).astype(old.dtype), old.shape))
+        if not (isinstance(value, jax.Array) and jax.typeof(value) == jax.typeof(old)):
+            value = jnp.broadcast_to(jnp.asarray(value).astype(old.dtype), old.shape)
+        self.write(value)
         return self
 
     def stand_in(self) -> torch.Tensor:
@@ -110,7 +112,7 @@ def _define_operators() -> None:
     def compare(name: str, left: Symbol, right: Any) -> Any:
         if left.is_positive and isinstance(right, int | float) and right <= 0:
             return getattr(operator, name)(1, 0)  # the rule assumes that it is positive
-        return _Path.current.comparison(name, left.read(), value_of(right))
+        return Symbol.of(_Path.current.once(getattr(operator, name), left.read(), value_of(right)))
 
     for short, name in _OPERATORS.items():
         setattr(Symbol, f"__{short}__", lambda a, b, name=name: apply(name, a, b))
@@ -155,9 +157,12 @@ def apply(name: str, *args: Any, **keywords: Any) -> Any:
             return view
         args[0].write(view.read())
         return args[0]
-    result = (
-        OPERATIONS[base](*values, **named) if base in OPERATIONS else _natively(base, values, named)
-    )
+    if base not in OPERATIONS:
+        result = _natively(base, values, named)
+    elif named:
+        result = OPERATIONS[base](*values, **named)
+    else:
+        result = _Path.current.once(OPERATIONS[base], *values)
     if name != base or target is not None:
         return (args[0] if target is None else target).assign(result)
     tensors = [x for x in jax.tree.leaves((args, keywords)) if isinstance(x, torch.Tensor)]
@@ -234,7 +239,10 @@ class _Tracing(TorchFunctionMode):
             if name.startswith(("rand", "normal")):
                 return _natively(name, args, kwargs)
             result = function(*args, **kwargs)
-            return Symbol.of(value_of(result)) if type(result) is torch.Tensor else result
+            if type(result) is not torch.Tensor:
+                return result
+            value = value_of(result)
+            return Symbol.of(value if value.ndim else _Path.current.once(jnp.asarray, value[()]))
         if name in _ABOUT_SHAPE:
             return function(args[0].stand_in(), *args[1:], **kwargs)
         if name in ("__float__", "__int__", "__index__", "numpy", "tolist", "__array__"):
@@ -250,7 +258,7 @@ class _Path:
 
     def __init__(self, answers: Sequence[bool]) -> None:
         self.answers, self.conditions = list(answers), list[Any]()
-        self._comparisons: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+        self._results: dict[tuple[Any, ...], tuple[Any, Any]] = {}
 
     def give_up(self, cause: str) -> NoReturn:
         """The cause is kept, since the code may catch the error and go another way."""
@@ -267,13 +275,14 @@ class _Path:
             a for a, c in zip(self.answers, self.conditions, strict=False) if c is condition
         )
 
-    def comparison(self, name: str, left: Any, right: Any) -> Symbol:
-        """The same comparison gives the same value, so that a path decides it once."""
-        key = name, id(left), right if isinstance(right, int | float) else id(right)
-        known = self._comparisons.setdefault(
-            key, (getattr(operator, name)(left, right), left, right)
-        )
-        return Symbol.of(known[0])
+    def once(self, function: Callable[..., Any], *values: Any) -> Any:
+        """The same operation gives the very same value, so that a path decides a test once."""
+        if not all(isinstance(x, jax.Array | np.generic | int | float) for x in values):
+            return function(*values)  # a list or a NumPy array may have changed
+        key = function, *(id(x) if isinstance(x, jax.Array) else repr(x) for x in values)
+        if key not in self._results:
+            self._results[key] = function(*values), values  # which keeps their ids in use
+        return self._results[key][0]
 
 
 def on_all_paths(function: Callable[[], Any], kinds: Sequence[type]) -> Any:

@@ -3,11 +3,9 @@
 That is what it keeps for each parameter, and whatever else changes in its groups or attributes.
 """
 
-import inspect
-from collections import OrderedDict, defaultdict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 import jax
@@ -18,7 +16,7 @@ import torch
 from pbverify.tracing.code import State
 from pbverify.tracing.tensors import Symbol, value_of
 
-Slot = tuple[int | str, str]  # an entry's owner (a parameter's index, a group or "self") and key
+Slot = tuple[int | str, str]  # an entry's owner (a parameter's index, or a name) and key
 _BOOKKEEPING = ("_optimizer_", "_warned", "_zero_grad")
 
 
@@ -30,6 +28,7 @@ class Survey:
     state: dict[Slot, Any]  # after those steps
     counters: set[Slot]  # entries that counted the steps
     from_gradient: set[Slot]  # those that are created from the first gradient
+    landmarks: tuple[int, ...]  # the steps beside the whole numbers that its code names or holds
     starts_apart: bool  # whether the first step is not the usual one from the starting state
 
 
@@ -37,31 +36,13 @@ def entries_of(optimiser: Any, params: Sequence[Any]) -> dict[Slot, Any]:
     parameters = set(map(id, params))
     return {
         (owner, key): value
-        for owner, holder in _holders(optimiser, params).items()
+        for owner, holder in holders_of(optimiser, params).items()
         for key, value in holder.items()
+        if owner != "state" or isinstance(key, str)
         if owner != "self" or not (key in ("state", "defaults") or key.startswith(_BOOKKEEPING))
+        if not isinstance(value, Iterator)  # which is refused, and which JAX would warn of
         if not parameters & set(map(id, jax.tree.leaves(value)))
     }
-
-
-def hidden_values(optimiser: Any, params: Sequence[Any]) -> list[Any]:
-    """Copies of the numbers inside the objects and closures that the optimiser holds."""
-    leaves = jax.tree.leaves([*entries_of(optimiser, params).values()])
-    pending, seen, found = [x for x in leaves if not _numbers(x)], set(map(id, params)), []
-    for thing in pending:  # which grows with what they hold in turn
-        if id(thing) in seen or thing is optimiser or isinstance(thing, type | ModuleType):
-            continue
-        seen.add(id(thing))
-        if isinstance(thing, torch.Tensor | np.ndarray | int | float):
-            seen.remove(id(thing))
-            found.append(thing.copy() if isinstance(thing, np.ndarray) else snapshot(thing))
-        elif isinstance(thing, dict | list | tuple | deque):
-            pending += thing.values() if isinstance(thing, dict) else thing
-        elif inspect.isfunction(thing):
-            pending += inspect.getclosurevars(thing).nonlocals.values()
-        else:
-            pending += [*getattr(thing, "__dict__", {}).values(), getattr(thing, "__self__", None)]
-    return found
 
 
 def snapshot(value: Any) -> Any:
@@ -176,7 +157,7 @@ def restore(
     convert: Callable[[Any, Any], Any],
 ) -> None:
     """Gives the optimiser this state. `convert` makes a value from an array and a model of it."""
-    holders = _holders(optimiser, params)
+    holders = holders_of(optimiser, params)
     for (owner, key), later in survey.state.items():
         leaves, structure = jax.tree.flatten(later)
         given = iter(arrays.get((owner, key), ()))
@@ -194,22 +175,19 @@ def tensor_like(array: Any, model: Any) -> Any:
     return type(model)(array)
 
 
-def fingerprints(optimiser: Any, params: Sequence[Any], survey: Survey) -> dict[Slot, Any]:
-    """The entries that are taken to be constant, such that `is` tells whether one has changed."""
-    return {
-        slot: [x.read() if isinstance(x, Symbol) else x for x in jax.tree.leaves(value)]
-        for slot, value in entries_of(optimiser, params).items()
-        if slot not in survey.state or not _numbers(survey.state[slot])
+def holders_of(optimiser: Any, params: Sequence[Any]) -> dict[int | str, dict[str, Any]]:
+    holders: dict[int | str, Any] = {index: optimiser.state[p] for index, p in enumerate(params)}
+    holders |= {f"group {index}": group for index, group in enumerate(optimiser.param_groups)}
+    return holders | {
+        "self": vars(optimiser),
+        "state": optimiser.state,
+        "defaults": optimiser.defaults,
     }
 
 
-def _holders(optimiser: Any, params: Sequence[Any]) -> dict[int | str, dict[str, Any]]:
-    holders: dict[int | str, Any] = {index: optimiser.state[p] for index, p in enumerate(params)}
-    holders |= {f"group {index}": group for index, group in enumerate(optimiser.param_groups)}
-    return holders | {"self": vars(optimiser)}
+def is_numeric(leaf: Any) -> bool:
+    return isinstance(leaf, torch.Tensor | np.ndarray | int | float)
 
 
 def _numbers(value: Any) -> list[Any]:
-    return [
-        x for x in jax.tree.leaves(value) if isinstance(x, torch.Tensor | np.ndarray | int | float)
-    ]
+    return [*filter(is_numeric, jax.tree.leaves(value))]

@@ -11,8 +11,9 @@ import numpy as np
 
 from pbverify.rules.expr import Expr, contains
 from pbverify.tracing.clocks import Clocks
-from pbverify.tracing.code import Code, Hyper, Objective, Untranslatable, running
+from pbverify.tracing.code import Code, Hyper, Objective, State, Untranslatable, running
 from pbverify.tracing.graph import ancestors, run
+from pbverify.tracing.host import on_host
 from pbverify.tracing.layout import Layout
 from pbverify.tracing.lower import Lowering
 from pbverify.tracing.objective import OnTrees, Ripples
@@ -84,5 +85,32 @@ class Trace:
         given |= {source: settings[key] for key, source in layout.hyper.items()}
         others |= zip(unread, run([array.start for array in unread], given), strict=True)
         with running(code, self.shapes):
-            after = code.as_given(layout.unpack(variables, others), settings, k, OnTrees(objective))
+            after = self._as_given(
+                layout.unpack(variables, others), settings, k, OnTrees(objective)
+            )
         return layout.pack(after, spare=variables)
+
+    def _as_given(self, state: State, hyper: Hyper, k: Any, objective: Objective) -> State:
+        """The step by the user's own code, inside a JAX computation."""
+        layout, native = self.layout, self.code.native_step
+        if native is None:
+            return self.code.step(state, hyper, k, objective)
+
+        def step(placed: list[Any], others: list[Any], *rest: Any) -> list[Any]:
+            sources = iter(others), iter(placed)
+            arrays = [next(sources[bool(array.places)]) for array in layout.arrays]
+            after = native(dict(jax.tree.unflatten(layout.structure, arrays)), *rest)
+            return layout.flatten(after)
+
+        # Finite differences must leave the clocks alone: moving a count would look like a kink.
+        values = layout.flatten(state)
+        placed, others = (
+            [
+                x
+                for array, x in zip(layout.arrays, values, strict=True)
+                if bool(array.places) == side
+            ]
+            for side in (True, False)
+        )
+        after = on_host(step, values, placed, others, dict(hyper), k, objective)
+        return dict(jax.tree.unflatten(layout.structure, after))

@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 import jax
-import numpy as np
 
 from pbverify.errors import InputError
 from pbverify.rules.expr import Expr
 from pbverify.rules.rule import Rule
+from pbverify.tracing import probes
 from pbverify.tracing.code import Code, Untranslatable, running
 from pbverify.tracing.compose import compose
 from pbverify.tracing.dimension import Mismatch, generalise
@@ -31,13 +31,6 @@ from pbverify.tracing.trace import Trace
 from pbverify.tracing.witness import agrees
 
 _VECTORS = [as_shapes((size,)) for size in (2, 7, 100_003)]
-_MATRIX = as_shapes((2, 3))
-# Tracing JAX holds no arrays, so large shapes cost nothing, and they reach code that treats large
-# leaves specially. A torch optimiser is also run for real.
-_LARGE = {"jax": (1031, 2053), "torch": (131, 137)}
-_LEAVES = {"bias": (11,), "kernel": (3, 5, 4, 6), "weight": (9, 8)}
-_ODD_LEAVES = {"attention": (3, 4, 5), "head": (64, 64), "norm": (64,)}
-_WITH_SCALAR = {"bias": (11,), "scale": np.zeros(())}
 _AS_TRACED = "the code takes the path on which it was traced, which was in float64"
 _ON_PROBES = f"{_AS_TRACED} and on a few shapes and names of weights; give params for your own"
 _ONE_ARRAY = (
@@ -90,7 +83,7 @@ def _for_shapes(code: Code, shapes: Shapes) -> Rule:
     traced = prepare(code, shapes)
     has_matrix = any(leaf.ndim > 1 for leaf in jax.tree.leaves(shapes))
     # A step function that is given the weights flattened must not have a path for matrices.
-    if has_matrix and is_vector(traced.shapes) and _another_path(traced, _matrices(code)):
+    if has_matrix and is_vector(traced.shapes) and another_path(traced, probes.arrays(code)):
         raise InputError(
             f"{code.title} treats a matrix specially, but fails on params ({describe(shapes)}). "
             "Give params as one array, or let the step take a pytree."
@@ -115,7 +108,7 @@ def _for_any_size(code: Code) -> Rule:
         raise
     except Exception:
         with suppress(Exception):
-            on_matrix = _on_own_shapes(prepare(code, _MATRIX))
+            on_matrix = _on_own_shapes(prepare(code, probes.MATRIX))
             return _amended(on_matrix, obstacle=_needs_params("takes matrices, and no vector"))
         raise
     first = traced.on(_VECTORS[0])
@@ -131,13 +124,15 @@ def _for_any_size(code: Code) -> Rule:
     if not agrees(rule, first):
         raise Untranslatable(_DIFFERS)
     # A trace cannot tell a vector of one element from a scalar, so d = 1 is run instead.
-    if not (traced.elsewhere or rule.functions or agrees(rule, traced.at(1))):
+    if not (traced.elsewhere or rule.functions or agrees(rule, traced.at(1), is_brief=True)):
         traced.elsewhere = as_shapes((1,))
     is_leafwise = False
     if traced.elsewhere is None:
         is_leafwise, traced.elsewhere = _beyond_vectors(traced)
+    if traced.elsewhere is None and not rule.functions and _differs_on_a_scalar(rule, traced):
+        traced.elsewhere = probes.SCALAR
     if traced.elsewhere is not None:
-        obstacle = _needs_params("depends on the names or the shapes of the weights")
+        obstacle = _needs_params(_cause(traced))
         return _amended(rule, code=traced, single_leaf=True, obstacle=obstacle)
     caveats = (_ONE_ARRAY, _ON_PROBES) if is_leafwise else (_ON_PROBES,)
     return _amended(rule, *caveats, code=traced, single_leaf=is_leafwise)
@@ -146,19 +141,32 @@ def _for_any_size(code: Code) -> Rule:
 def _beyond_vectors(traced: Traced) -> tuple[bool, Shapes | None]:
     """Whether the code treats each leaf by itself, and shapes on which it takes another path."""
     code = traced.code
-    trees = [as_shapes({**_LEAVES, "embedding": _LARGE[code.framework]}), as_shapes(_ODD_LEAVES)]
-    differing = [tree for tree in trees if _another_path(traced, [tree]) is not None]
-    if (differing or not code.has_start) and (matrix := _another_path(traced, _matrices(code))):
+    trees = probes.trees(code)
+    differing = [tree for tree in trees if another_path(traced, [tree]) is not None]
+    if (differing or not code.has_start) and (matrix := another_path(traced, probes.arrays(code))):
         return bool(differing), matrix
     if may_go_by_names(code, _VECTORS[0]):
         return bool(differing), trees[0]
     if not differing:
-        return False, _another_path(traced, [as_shapes(_WITH_SCALAR)])
+        return False, another_path(traced, [probes.WITH_SCALAR])
     return True, next((tree for tree in differing if not _treats_alike(traced, tree)), None)
 
 
-def _matrices(code: Code) -> list[Shapes]:
-    return [_MATRIX, as_shapes(_LARGE[code.framework])]
+def _differs_on_a_scalar(rule: Rule, traced: Traced) -> bool:
+    with suppress(Exception):  # a step function need not take one
+        return not (traced.code.has_start or agrees(rule, traced.on(probes.SCALAR)))
+    return False
+
+
+def _cause(traced: Traced) -> str:
+    """Why the rule for vectors does not cover the shapes on which it was not confirmed."""
+    try:
+        traced.on(traced.elsewhere)
+    except Untranslatable as error:
+        return f"could be traced on one vector, but on other weights it uses {error.construct}"
+    except Exception:
+        pass
+    return "depends on the names or the shapes of the weights"
 
 
 def _needs_params(cause: str) -> str:
@@ -189,14 +197,18 @@ def _merge(
     )
 
 
-def _another_path(traced: Traced, others: Iterable[Shapes]) -> Shapes | None:
+def another_path(traced: Traced, others: Iterable[Shapes]) -> Shapes | None:
     """The first of `others` on which the code is not the rule for flat weights."""
     is_function = not traced.code.has_start
     for shapes in others:
         try:
             trace = traced.on(shapes)
-        except Exception:
-            if is_function:  # one that takes only vectors is about all the weights, flattened
+        except Exception as error:
+            # A function that takes only vectors is about all the weights, flattened. One that
+            # fails for want of plain values does take these shapes, on a path of their own.
+            if is_function and not isinstance(
+                error, jax.errors.JAXTypeError | jax.errors.JAXIndexError
+            ):
                 continue
             return shapes
         # A step function may take len(h) for the number of weights.
