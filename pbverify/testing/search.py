@@ -1,7 +1,7 @@
 """The search that all properties share: draw cases, judge each, and shrink a failure."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from random import Random
@@ -160,15 +160,32 @@ def _search(
             random=Random(options.seed),
         )
         return failures[-1], len(passed)  # Hypothesis ends by running the smallest again
-    # Chance may have left out the one step at which the code changes course.
-    for k in sorted(set(steps) - {case.k for case in passed}):
-        for case in (passed[0], passed[-1]) if passed else ():
-            known = {**case.hyper, **case.state, "d": case.dimension, subject.rule.clock: k}
-            if holds(subject.rule.assumptions, known):
-                verdict = judge(replace(case, k=k))
-                if isinstance(verdict, Failure):
-                    return verdict, len(passed)
+    for case in _sweep(subject, passed, steps, fixed) if passed else ():
+        verdict = judge(case)
+        if isinstance(verdict, Failure):
+            return verdict, len(passed)
     return None, len(passed)
+
+
+def _sweep(
+    subject: Subject, passed: Sequence[Example], steps: list[int], fixed: Mapping[str, Any]
+) -> Iterator[Example]:
+    """Chance may have left out the one step at which the code changes course.
+
+    It may also have tried it only where a hyperparameter equals the round number that replaces it.
+    """
+    rule, first, tried = subject.rule, passed[0], {case.k for case in passed}
+
+    def is_allowed(case: Example) -> bool:
+        known = {**case.hyper, **case.state, "d": case.dimension, rule.clock: case.k}
+        return holds(rule.assumptions, known)
+
+    free = [key for key in rule.hyperparameters if key not in fixed]
+    moved = {key: first.hyper[key] * 0.97 ** (1 + i / 8) for i, key in enumerate(free)}
+    unround = replace(first, hyper=first.hyper | moved)
+    for k in steps:
+        cases = [*[passed[-1]][: k not in tried], unround if is_allowed(unround) else first]
+        yield from filter(is_allowed, (replace(case, k=k) for case in cases))
 
 
 def on_jittered(function: Callable[..., Any]) -> Callable[[Example], Any]:

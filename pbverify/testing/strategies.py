@@ -22,6 +22,7 @@ from pbverify.testing.objective import MOST_DRAWN, arrays, check_count, maps, ob
 from pbverify.testing.subject import Source, State, Subject, non_scalars
 from pbverify.tracing.evaluate import evaluate
 from pbverify.tracing.graph import ancestors
+from pbverify.tracing.probes import SMALL_ARRAYS
 from pbverify.tracing.shapes import as_shapes
 
 # Mostly large: errors of high order in the step size vanish below rounding at small ones.
@@ -114,8 +115,11 @@ def step_numbers(subject: Subject) -> list[int]:
         parts = ancestors(array.after for array in trace.layout.arrays)
         numbers += [int(p.fill) for p in parts if p.fill is not None and not p.is_real]
     switches = [int(value) + offset for value in numbers for offset in (0, 1, -1)]
+    switches += trace.code.landmarks(trace.shapes) if trace else ()
     last = _MOST_REPLAYED if trace and trace.clocks.replays else max(_STEPS)
-    is_opaque = trace and trace.code.is_opaque  # so that nothing shows where it may switch
+    # Nothing shows where opaque code may switch. So many steps are too slow for every shape.
+    is_opaque = trace and trace.code.is_opaque and trace.code.takes_k
+    is_opaque = is_opaque and subject.weights not in SMALL_ARRAYS[1:]
     usual = subject.clocks or [k for k in (*_STEPS, *_MANY_STEPS * bool(is_opaque)) if k <= last]
     return sorted({*usual, *(k for k in switches if 0 <= k <= 1 + max(_STEPS))})
 

@@ -17,9 +17,11 @@ from pbverify.rules.expr import Kind, next_value
 from pbverify.rules.parse import parse_rule
 from pbverify.rules.rule import Rule
 from pbverify.rules.tokens import plain_name
+from pbverify.testing.paths import Paths, traced_paths, untraced_paths
 from pbverify.testing.supplied import dimension_of_arrays, supplied_constants
 from pbverify.tracing.code import Code, Hyper, Objective, running
 from pbverify.tracing.objective import OnTrees, Ripples
+from pbverify.tracing.probes import MATRIX
 from pbverify.tracing.quick import double_precision
 from pbverify.tracing.shapes import Shapes, arrangements, as_shapes, is_vector, size_of
 from pbverify.tracing.trace import Trace
@@ -32,7 +34,6 @@ Step = Callable[[State, Hyper, Any, Objective], State]
 # or 3 obey identities that larger ones do not.
 VECTORS = (as_shapes((2,)), as_shapes((5,)))
 TREE = as_shapes({"bias": (2,), "weight": (2, 3)})
-_MATRIX = as_shapes((2, 3))
 _MOST_WEIGHTS_UNASKED = 20
 
 
@@ -119,7 +120,12 @@ class Source:
             self.hyper = {key: value for key, value in self.hyper.items() if key not in texts}
 
     def weights(self, as_given: bool = False) -> list[Shapes]:
-        """The shapes to test on. A translation that holds for any tree needs none of its own."""
+        """The shapes to test on: the usual ones, and one for each other path of the code."""
+        listed = [*self._usual_weights(as_given), *self._paths[0]]
+        return list({repr(shapes): shapes for shapes in listed}.values())
+
+    def _usual_weights(self, as_given: bool) -> list[Shapes]:
+        """A translation that holds for any tree needs none of its own."""
         if self._given is not None:
             return [self._given]
         if isinstance(self._found, Rule):
@@ -130,7 +136,7 @@ class Source:
         if origin and not (as_given or origin.single_leaf or origin.bindings):
             return [*VECTORS]
         if origin is None and not self._takes_trees:  # no trace shows what it does with a matrix
-            return [*VECTORS, *[_MATRIX][: self._takes(_MATRIX)]]
+            return [*VECTORS, *[MATRIX][: self._takes(MATRIX)]]
         elsewhere = origin and origin.code.elsewhere
         is_small = elsewhere is not None and size_of(elsewhere) <= _MOST_WEIGHTS_UNASKED
         return [*[elsewhere][:is_small], *VECTORS, *[TREE][: self._takes_trees]]
@@ -138,15 +144,15 @@ class Source:
     @property
     def is_fixed(self) -> bool:
         """Whether there are shapes that it cannot do without."""
-        return len(self.weights()) == 1
+        return len(self._usual_weights(as_given=False)) == 1
 
     @property
     def blind_spot(self) -> str | None:
         """Why passing on `weights()` would not be enough."""
         origin = self._general and self._general.origin
-        if not (origin and origin.obstacle) or origin.dimension:
-            return None
-        if size_of(origin.code.elsewhere) <= _MOST_WEIGHTS_UNASKED:
+        elsewhere = origin and origin.code and origin.code.elsewhere
+        is_large = elsewhere is not None and size_of(elsewhere) > _MOST_WEIGHTS_UNASKED
+        if self._given is not None or not (is_large or self._paths[1]):
             return None
         return (
             "no case failed, but the code's step depends on names or shapes that these cases do "
@@ -192,6 +198,10 @@ class Source:
             with double_precision(), running(code, None if is_vector(shapes) else shapes):
                 traced = _runnable(code, shapes, error)
                 return Subject(_stand_in(traced.on(traced.shapes)), shapes, traced, obstacle)
+        if general := self._general:  # a claim may name a setting that this path does not read
+            unread = [key for key in general.hyperparameters if key not in rule.hyperparameters]
+            real = rule.real | general.real.intersection(unread)
+            rule = replace(rule, hyperparameters=(*rule.hyperparameters, *unread), real=real)
         assert rule.origin is not None
         return Subject(rule, shapes, rule.origin.code, constants=rule.origin.bindings)
 
@@ -199,6 +209,18 @@ class Source:
         size = (rule.origin and rule.origin.dimension) or dimension_of_arrays(rule, self.hyper)
         if size and self._given is None:
             self._given = as_shapes((size,))
+
+    @cached_property
+    def _paths(self) -> Paths:
+        if self._given is not None or isinstance(self._found, Rule):
+            return [], False
+        origin = self._general and self._general.origin
+        with double_precision():
+            if origin is None:
+                return untraced_paths(self._found)
+            # With a path that only large shapes take, no further case could earn a pass.
+            is_large = size_of(origin.code.elsewhere) > _MOST_WEIGHTS_UNASKED
+            return traced_paths(origin.code) if origin.obstacle and not is_large else ([], False)
 
     @cached_property
     def _takes_trees(self) -> bool:
