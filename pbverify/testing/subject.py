@@ -214,7 +214,7 @@ class Source:
     def _paths(self) -> Paths:
         if self._given is not None or isinstance(self._found, Rule):
             return [], False
-        origin = self._general and self._general.origin
+        origin = self._general.origin if self._general else None
         with double_precision():
             if origin is None:
                 return untraced_paths(self._found)
