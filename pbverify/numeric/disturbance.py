@@ -85,11 +85,11 @@ class Noise:
             steady = _signed(_count(x.shape) * (self._seeds[v] | 1) + self._seeds[v])
             drift = jnp.where(k % 2 == 0, _DRIFT, 0.0) * (steady + jnp.sign(steady))
             amounts = _uniform(self._seeds[v], k, x.shape)
-            noisy = x + error * (_NOISE * amounts + drift)
-            width = self.widths.get(v, jnp.inf)
-            if v in self.widths or v == self.rule.weights:
-                noisy = _raised(noisy, 1 + abs(amounts))
-            kept = _NOISE * error <= _LOUDEST * (abs(x) + abs(value.names[v]) + width)
+            # Underflow would end at 0, which no expansion leaves.
+            least = _UNDERFLOW * (v in self.widths or v == self.rule.weights)
+            noisy = x + (error * (_NOISE * amounts + drift) + least * (amounts + 2))
+            size = abs(x) + abs(value.names[v]) + self.widths.get(v, jnp.inf)
+            kept = error <= _LOUDEST / _NOISE * size
             moved[v] = jnp.where(abs(x) < _OVERFLOW, jnp.where(kept, noisy, jnp.inf), jnp.nan)
         return moved
 
@@ -131,7 +131,6 @@ DISTURBANCES: dict[str, Callable[[Program, State, Context], Disturbance]] = {
 
 
 def _raised(x: Array, amounts: Array) -> Array:
-    """Underflow would end at 0, which no expansion leaves."""
     return jnp.where(abs(x) < _UNDERFLOW, jnp.where(x < 0, -_UNDERFLOW, _UNDERFLOW) * amounts, x)
 
 
