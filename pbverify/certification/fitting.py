@@ -15,7 +15,7 @@ from pbverify.models.problem import Problem, Rows, row_length
 
 _STEPS, _BATCH = 1000, 128
 _RATES = (0.003, 0.02, 0.1, 0.5)  # for rows of unit norm
-_VALIDATION_SHARE = 0.25
+_FOLDS, _ENOUGH_HELD = 4, 500  # with fewer rows than that in a fold, every fold takes its turn
 
 
 def can_train(problem: Problem) -> bool:
@@ -33,19 +33,20 @@ def first_weights(problem: Problem, source: np.random.Generator) -> np.ndarray:
 def best_rate(problem: Problem, first: np.ndarray, seed: int) -> float:
     """The step size that does best on a part of the rows, when trained on the others."""
     order = np.random.default_rng(seed).permutation(len(problem.rows[0]))
-    count = int(_VALIDATION_SHARE * len(order))
+    count = len(order) // _FOLDS
     rates = [rate / row_length(problem.rows) for rate in _RATES]
     if not count:
         return rates[1]
-    held, used = problem.subset(order[:count]).rows, problem.subset(order[count:])
+    turns = [np.roll(order, fold * count) for fold in range(_FOLDS if count < _ENOUGH_HELD else 1)]
 
-    def validation(rate: float) -> tuple[float, float]:
-        weights = fit(used, first, rate, seed)
+    def validation(rate: float, rows: np.ndarray) -> tuple[float, float]:
+        held = problem.subset(rows[:count]).rows
+        weights = fit(problem.subset(rows[count:]), first, rate, seed)
         loss = np.mean(np.asarray(problem.model.losses(weights, held)))
         objective = jax.jit(problem.model.objective)(weights, held)
         return tuple(np.nan_to_num([loss, objective], nan=np.inf))
 
-    return min(rates, key=validation)
+    return min(rates, key=lambda rate: np.sum([validation(rate, r) for r in turns], 0).tolist())
 
 
 def fit(problem: Problem, first: np.ndarray, rate: float, seed: int) -> np.ndarray:
