@@ -107,14 +107,15 @@ def _straightened(image, deskew, stretch):
 
 
 MNIST = {
-    **{"channels": 24, "scales": (1, 2), "order": 4, "decay": 0.5, "flat": 0, "stride": 2},
-    **{"even": True, "sharpness": 2, "cells": 6, "window": 0.6, "power": 0.75, "contrast": 0.5},
+    **{"channels": 48, "scales": (1, 2), "order": 4, "decay": 0.5, "flat": 0, "stride": 2},
+    **{"even": True, "sharpness": 2, "cells": 7, "window": 0.6, "power": 0.75, "contrast": 0.5},
     **{"balance": 0, "across": 1, "within": 1, "gamma": 1, "deskew": 1, "stretch": 0.5},
     **{"second": 0, "mix": 0.5},
 }
 FASHION_MNIST = MNIST | {
-    **{"scales": (0.7, 1.5), "order": 3, "decay": 1, "flat": 0.1, "sharpness": 1, "cells": 9},
-    **{"window": 0.45, "power": 0.5, "within": 0.75, "gamma": 0.5, "deskew": 0, "stretch": 0},
+    **{"channels": 24, "scales": (0.7, 1.5), "order": 3, "decay": 1, "flat": 0.1, "sharpness": 1},
+    **{"cells": 9, "window": 0.45, "power": 0.3, "within": 0.75, "gamma": 0.5},
+    **{"deskew": 0, "stretch": 0},
 }
-mnist = network(robust=0.3, **MNIST)
-fashion_mnist = network(robust=0.7, **FASHION_MNIST)
+mnist = network(robust=0.7, **MNIST)
+fashion_mnist = network(robust=1.5, **FASHION_MNIST)
