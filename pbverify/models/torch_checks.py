@@ -4,6 +4,8 @@ JAX gives that by construction. A module is free to read other rows, and others'
 """
 
 from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from itertools import compress
 from typing import Any
 
 import jax
@@ -47,6 +49,9 @@ class Forbidding(torch.overrides.TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
+        result = function(*args, **(kwargs or {}))
+        if isinstance(result, torch.device | torch.dtype | torch.Size | int):  # no weight's value
+            return result
         for value in _nested((*args, *(kwargs or {}).values())):
             if name := self._names.get(id(value)):
                 raise InputError(
@@ -54,7 +59,7 @@ class Forbidding(torch.overrides.TorchFunctionMode):
                     "reaches. A lambda, a hook or an objective that closes over the module does "
                     "that. Use a method or a submodule in its place."
                 )
-        return function(*args, **(kwargs or {}))
+        return result
 
 
 def _nested(values: Iterable[Any]) -> Iterable[Any]:
@@ -72,27 +77,43 @@ def refuse_mixed_rows(module: Any, loss: Callable[..., Any], x: Any, y: Any) -> 
             )
 
     def results(rows: Any) -> list[Any]:
+        """The outputs, and last the losses."""
         outputs = module(x[rows])
         values = torch.as_tensor(loss(outputs, y[rows]))
         shown = dict(outputs) if isinstance(outputs, Mapping) else outputs
         return [part for part in (*jax.tree.leaves(shown), values) if torch.is_tensor(part)]
 
-    # Sums are taken in another order in a larger batch. That may also tip a row or two over a tie.
-    unit = max(torch.finfo(p.dtype).eps for p in module.parameters() if p.requires_grad)
-    together = results(np.arange(len(x)))
+    kinds = [torch.float32, *(p.dtype for p in module.parameters() if p.requires_grad)]
+    unit = max(torch.finfo(kind).eps for kind in kinds)
+
+    def agree(among: Any, row: int, alone: Any) -> bool:
+        """To rounding, since sums are taken in another order in a larger batch."""
+        if (
+            alone.shape[:1] != (2,)
+            or among.shape != (len(x), *alone.shape[1:])
+            or not alone.numel()
+        ):
+            return True  # it has no entry for each row
+        first, second = among[row].double(), alone[0].double()
+        size = max(float(second.nan_to_num(0, 0, 0).abs().max()), _LEAST_SIZE)
+        return bool(torch.allclose(first, second, 0, size * unit**0.5 / 4, equal_nan=True))
+
+    together, again = results(np.arange(len(x))), results(np.arange(len(x)))
+    # An output that is drawn at random, as a VAE's is, matters only as far as the loss reads it.
+    compared = [*map(torch.equal, together[:-1], again), True]
 
     def differs(row: int) -> bool:
-        for among, alone in zip(together, results(np.array([row, row])), strict=False):
-            by_row = alone.shape[:1] == (2,) and among.shape == (len(x), *alone.shape[1:])
-            if by_row and among.numel():
-                first, second = among[row].double(), alone[0].double()
-                size = max(float(second.nan_to_num(0, 0, 0).abs().max()), _LEAST_SIZE)
-                if not torch.allclose(first, second, 0, size * unit**0.5 / 4, equal_nan=True):
-                    return True
-        return False
+        pairs = zip(together, results([row, row]), strict=False)
+        return not all(agree(among, row, alone) for among, alone in compress(pairs, compared))
 
-    chosen = np.unique(np.linspace(0, len(x) - 1, _COMPARED_ROWS).astype(int))
-    if sum(map(differs, chosen)) > len(chosen) // 8:
+    # Rounding may tip a row or two over a tie. Given the same outputs, the loss has no such excuse.
+    chosen = np.unique(np.linspace(0, len(x) - 1, _COMPARED_ROWS).astype(int)).tolist()
+    outputs = module(x)
+    values = torch.as_tensor(loss(outputs, y))
+    by_row = range(len(x) if torch.is_tensor(outputs) and outputs.shape[:1] == (len(x),) else 0)
+    alone = (torch.as_tensor(loss(outputs[[row, row]], y[[row, row]])) for row in by_row)
+    loss_mixes = not all(map(partial(agree, values), by_row, alone))
+    if loss_mixes or sum(map(differs, chosen)) > len(chosen) // 8:
         raise InputError(
             "in eval mode, a row's output or loss changes with the other rows of its batch, with "
             "its place there, or from call to call. The bound needs a fixed function of one row: "

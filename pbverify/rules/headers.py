@@ -8,8 +8,8 @@ LOOP, END_OF_LOOP = "⟳", "⟲"
 
 _ASSIGNS = r"(?::=|(?<![=<>!])=(?!=)|[←⟵≔∼]|<-|\\sim\b|(?<![0-9])(?<![0-9] )(?:[↦→]|->))"
 _DO = r"(?:\bdo\b *\}?:?)"
-_DOTS = r"\\[lc]?dots[bc]?|[…⋯]|\.{2,}"
-_END = r"[\w∞]+(?: *[-+*/] *\w+)?"
+_DOTS = r"\\[lc]?dots[bc]?|[…⋯]|\.{2,}|[.·](?: [.·]){2}|···"
+_END = r"[\w∞]+(?: *[-+*/^·×] *\w+)?"
 _COUNTER = r"for\W*(?:[a-z]{3,} ){0,2}([a-z]) *(?::?=|<-|[←∈≥]|>=|\\in\b| in\b| from\b)(.*)"
 
 # What follows the keyword: up to a statement on the same line, or else all of it.

@@ -4,6 +4,7 @@ Hidden state could carry later kicks into a rehearsal. Passing does not prove th
 """
 
 import numpy as np
+from numpy.linalg import norm
 
 from pbverify.staged.training import Failure, Loop, Moment, train
 
@@ -11,6 +12,10 @@ _OPENING_STEPS = 4
 # Hardware need not repeat to the last bit. A replay may miss by this share of the distance that
 # the stretch moved, and by some units in the last place of float32.
 _TOLERANCE, _ROUNDING = 1e-2, 1e-6
+
+
+def is_repeated(start: np.ndarray, end: np.ndarray, again: np.ndarray) -> bool:
+    return bool(norm(again - end) <= _TOLERANCE * norm(end - start) + _ROUNDING * norm(end))
 
 
 class Replay:
@@ -28,11 +33,10 @@ class Replay:
 
     def verify(self) -> None:
         """The latest first, since starting afresh might clear what is hidden."""
-        norm = np.linalg.norm
         for before, kick, first, last, reached in reversed(self._stretches):
             again = train(self._loop, before, kick, first, last).weights
-            gap, moved = norm(again - reached), norm(reached - (before.weights + kick))
-            if not gap <= _TOLERANCE * moved + _ROUNDING * norm(reached):
+            if not is_repeated(before.weights + kick, reached, again):
+                gap, moved = norm(again - reached), norm(reached - (before.weights + kick))
                 raise Failure(
                     f"Steps {first} to {last - 1} were run twice from the same weights and state, "
                     f"and ended {gap:.3g} apart, having moved {moved:.3g}. So the training keeps "

@@ -14,11 +14,13 @@ from pbverify.models.pytorch import FlatModule
 from pbverify.models.torch_checks import fixed_tensors, refuse_learned_state
 from pbverify.staged.batching import Batching
 from pbverify.staged.instalments import one_way
+from pbverify.staged.replay import is_repeated
 from pbverify.staged.torch_memory import remembered, remind
-from pbverify.staged.training import Column, Loop
+from pbverify.staged.training import Column, Loop, Moment, train
 
 Factory = Callable[[list[Any]], Any]  # parameters -> an optimiser, with or without a scheduler
 
+_TESTED_STEPS = 12
 _FORM = "as in: lambda params: torch.optim.AdamW(params, lr=1e-3)"
 
 
@@ -31,7 +33,7 @@ class TorchTrainer:
         batching: Batching,
     ) -> None:
         self.build, self.model, self.batching = build, model, batching
-        self._rows = model.as_tensors(rows)
+        self._rows, self._is_tested = model.as_tensors(rows), False
         self._epoch = lru_cache(2)(lambda number: torch.from_numpy(batching.epoch(number)))
 
     def loop(self, hyper: Mapping[str, Any], steps: int) -> Loop:
@@ -40,7 +42,11 @@ class TorchTrainer:
                 f"a PyTorch optimiser takes no schedule for {scheduled[0]}. Give a function of "
                 "params that returns (optimiser, scheduler)."
             )
-        return _TorchLoop(self, self.build(hyper), steps)
+        loop = _TorchLoop(self, self.build(hyper), steps)
+        if not self._is_tested:
+            _refuse_forgetting(loop, self.model.weights_of(self.model.model.module))
+            self._is_tested = True
+        return loop
 
     def batch(self, k: int) -> tuple[Any, Any]:
         epoch, turn = divmod(k, self.batching.per_epoch)
@@ -83,9 +89,7 @@ class _TorchLoop:
         params = [tensor for tensor in module.parameters() if tensor.requires_grad]
         optimiser, scheduler = self._made(params)
         if state is not None:
-            remind(optimiser, params, state["optimiser"])
-            if scheduler:
-                scheduler.load_state_dict(state["scheduler"])
+            remind([optimiser, scheduler], params, state)
         objective: Any = trainer.model.model.objective
         asked = inspect.signature(type(optimiser).step).parameters.get("closure")
         needs_closure = asked is not None and asked.default is asked.empty  # as L-BFGS does
@@ -111,8 +115,7 @@ class _TorchLoop:
                 scheduler.step()
         if steps.stop == self.steps:
             getattr(optimiser, "eval", bool)()
-        schedule = scheduler and scheduler.state_dict()
-        return {"optimiser": remembered(optimiser, params), "scheduler": schedule}
+        return remembered([optimiser, scheduler], params)
 
     def _made(self, params: list[Any]) -> tuple[Any, Any]:
         made = self.factory(list(params))
@@ -126,3 +129,19 @@ class _TorchLoop:
                 f"kicks. Build a fresh one on params at each call, {_FORM}"
             )
         return optimiser, scheduler
+
+
+def _refuse_forgetting(loop: _TorchLoop, weights: np.ndarray) -> None:
+    """Its bound would hold, but for a training that the user did not ask for."""
+    start, last = Moment(weights), min(loop.steps, _TESTED_STEPS)
+    if last < 2:
+        return
+    whole = train(loop, start, 0.0, 0, last).weights
+    cut = train(loop, train(loop, start, 0.0, 0, last // 3 + 1), 0.0, last // 3 + 1, last).weights
+    if is_repeated(weights, whole, cut):
+        return
+    if is_repeated(weights, whole, train(loop, start, 0.0, 0, last).weights):  # or the run says why
+        raise InputError(
+            "the optimiser keeps state that a fresh one cannot take over at a kick, as in a "
+            "closure. Keep it in attributes, or write the loop as a Training."
+        )

@@ -1,10 +1,11 @@
-"""What a PyTorch optimiser remembers, as plain data that a fresh one can take over.
+"""What a PyTorch optimiser and its scheduler remember, as plain data that fresh ones can take over.
 
-Its `state_dict` often leaves some out: a counter, a list of averages, or an optimiser inside it.
+A `state_dict` often leaves some out: a counter, a list of averages, or an optimiser inside another.
+Loading one also parts what a wrapper shares with that optimiser, so this writes in place.
 """
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from logging import Logger
 from types import ModuleType
 from typing import Any
@@ -12,81 +13,80 @@ from typing import Any
 import numpy as np
 import torch
 
-_IN_STATE_DICT = ("state", "param_groups", "defaults")
-_PLAIN = (int, float, str, type(None), np.number, np.ndarray, torch.Tensor)
-_SEQUENCES = (list, tuple, deque)
+_NUMBERS = (int, float, np.generic, np.ndarray, torch.Tensor)
+_PLAIN = (*_NUMBERS, str, type(None), torch.Generator, np.random.Generator)
+_FRESH = "<as it is in the fresh one>"  # for code, and for what is met a second time
+_ATTRIBUTES = "<attributes>"
 
 
-def remembered(optimiser: Any, params: Sequence[Any]) -> dict[str, Any]:
-    """By the path to each object that it holds. A parameter is stored as its label."""
-    labels = {id(tensor): _label(index) for index, tensor in enumerate(params)}
-    memory: dict[str, Any] = {}
-    for path, holder in _holders(optimiser, "", set()):
-        own = {name: value for name, value in vars(holder).items() if _is_data(value)}
-        if isinstance(holder, torch.optim.Optimizer):
-            own = {n: v for n, v in own.items() if n not in _IN_STATE_DICT and "hooks" not in n}
-            memory[f"{path}:state"] = holder.state_dict()
-        memory[path] = _mapped(lambda value: labels.get(id(value), value), own)
-    return memory
+def remembered(things: list[Any], params: Sequence[Any]) -> Any:
+    """Each way of naming a parameter is stored as a label, since the fresh ones have their own."""
+    places = {id(tensor): index for index, tensor in enumerate(params)}
+    storages = {(p.data_ptr(), p.shape): index for index, p in enumerate(params)}
+    seen: set[int] = set()
+
+    def kept(value: Any) -> Any:
+        if id(value) in places:
+            return f"<parameter {places[id(value)]}>"
+        if type(value) is int and value in places:
+            return f"<id of parameter {places[value]}>"
+        if type(value) is torch.Tensor and value.layout is torch.strided:
+            index = storages.get((value.data_ptr(), value.shape))
+            return value if index is None else f"<data of parameter {index}>"
+        if isinstance(value, _PLAIN):
+            return value
+        if type(value) is tuple:
+            return tuple(map(kept, value))
+        if id(value) in seen or callable(value) or isinstance(value, ModuleType | Logger):
+            return _FRESH
+        seen.add(id(value))
+        if isinstance(value, dict):
+            return _refilled(value.copy(), {kept(k): kept(v) for k, v in value.items()})
+        if isinstance(value, list | deque):
+            return _refilled(value.copy(), [*map(kept, value)])
+        return {_ATTRIBUTES: kept(vars(value))} if hasattr(value, "__dict__") else _FRESH
+
+    return kept(things)
 
 
-def remind(optimiser: Any, params: Sequence[Any], memory: Mapping[str, Any]) -> None:
-    tensors = {_label(index): tensor for index, tensor in enumerate(params)}
+def remind(things: list[Any], params: Sequence[Any], memory: Any) -> None:
+    """`memory` is used up."""
+    named = {}
+    for index, tensor in enumerate(params):
+        ways = {"": tensor, "id of ": id(tensor), "data of ": tensor.data}
+        named |= {f"<{way}parameter {index}>": value for way, value in ways.items()}
 
-    def unlabelled(value: Any) -> Any:
-        return tensors.get(value, value) if isinstance(value, str) else value
+    def merged(fresh: Any, saved: Any) -> Any:
+        if isinstance(saved, str):
+            return fresh if saved == _FRESH else named.get(saved, saved)
+        if isinstance(saved, dict) and _ATTRIBUTES in saved:
+            merged(getattr(fresh, "__dict__", None), saved[_ATTRIBUTES])
+            return fresh
+        if isinstance(saved, dict):
+            target = fresh if isinstance(fresh, dict) else saved
+            old = {} if target is saved else target
+            pairs = [(merged(None, key), value) for key, value in saved.items()]
+            return _refilled(target, {k: merged(old.get(k), v) for k, v in pairs})
+        if isinstance(saved, list | deque | tuple):
+            alike = type(fresh) is type(saved)
+            olds = fresh if alike and len(fresh) == len(saved) else [None] * len(saved)
+            parts = [*map(merged, olds, saved)]
+            return (
+                tuple(parts)
+                if type(saved) is tuple
+                else _refilled(fresh if alike else saved, parts)
+            )
+        return saved
 
-    for path, holder in list(_holders(optimiser, "", set())):
-        if f"{path}:state" in memory:
-            _load_in_place(holder, memory[f"{path}:state"])
-        vars(holder).update(_mapped(unlabelled, memory.get(path, {})))
-
-
-def _load_in_place(optimiser: Any, saved: Any) -> None:
-    """Loading makes new groups and a new state, which a wrapper would no longer share."""
-    groups, state = optimiser.param_groups, optimiser.state
-    optimiser.load_state_dict(saved)
-    for group, loaded in zip(groups, optimiser.param_groups, strict=True):
-        group.update(loaded)
-    state.update(optimiser.state)
-    vars(optimiser).update(param_groups=groups, state=state)
-
-
-def _label(index: int) -> str:
-    return f"<parameter {index}>"
-
-
-def _holders(thing: Any, path: str, seen: set[int]) -> Iterator[tuple[str, Any]]:
-    if id(thing) in seen or isinstance(thing, (*_PLAIN, ModuleType, Logger)) or callable(thing):
-        return
-    seen.add(id(thing))
-    if isinstance(thing, _SEQUENCES):
-        parts: Any = enumerate(thing)
-    elif isinstance(thing, dict):
-        parts = enumerate(thing.values())
-    elif parts := getattr(thing, "__dict__", {}).items():
-        yield path, thing
-    for name, part in parts:
-        yield from _holders(part, f"{path}.{name}", seen)
+    merged(things, memory)
 
 
-def _is_data(value: Any) -> bool:
-    if isinstance(value, dict):
-        return all(map(_is_data, (*value, *value.values())))
-    return all(map(_is_data, value)) if type(value) in _SEQUENCES else isinstance(value, _PLAIN)
-
-
-def _mapped(change: Any, value: Any) -> Any:
-    """Keys too, and each container keeps its kind: a deque its length, a dict its default."""
-    if not (isinstance(value, dict) or type(value) in _SEQUENCES):
-        return change(value)
-    if isinstance(value, tuple):
-        return tuple(_mapped(change, part) for part in value)
-    fresh = value.copy()
-    fresh.clear()
-    if isinstance(value, dict):
-        for key, part in value.items():
-            fresh[_mapped(change, key)] = _mapped(change, part)
+def _refilled(container: Any, parts: Any) -> Any:
+    """It keeps its kind: a deque its length, and a dict its default."""
+    container.clear()
+    if isinstance(container, dict):
+        for key, part in parts.items():
+            container[key] = part
     else:
-        fresh.extend(_mapped(change, part) for part in value)
-    return fresh
+        container.extend(parts)
+    return container

@@ -1,7 +1,8 @@
 """Values for the settings that were left out, from trial draws that the certified run never uses.
 
 A first search scores plain runs, with kicks but no rehearsals, by how far training moves the
-weights. That costs a third as much as the real score. A second one goes on from there with rehearsals.
+weights. That costs a third as much as the real score. A second one goes on from there with
+rehearsals.
 """
 
 from bisect import bisect_left
@@ -10,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import pairwise
 from math import inf, log1p, log2
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,6 +30,7 @@ from pbverify.staged.widths import HIDDEN, OUTPUT, VECTOR, groups
 # digits and Fashion-MNIST.
 _NATS_PER_SQUARE = 1.2
 _CHEAP_TRIALS, _COSTLY_TRIALS = (16, 14), (22, 8)  # plain, and with rehearsals
+_CHEAP_DRAWS = 3  # a small model's bound varies so much that one draw would mislead
 _MOST_DOUBLINGS, _MOST_DOUBLINGS_IF_COSTLY = 5, 2  # of the number of steps
 _PRICE_OF_DOUBLING = 0.005  # the gain in the bound that is worth twice the time
 _SCAN = 12  # step sizes tried in each direction, each four times the last
@@ -125,15 +128,18 @@ class Search:
     def score_with(self, hyper: Mapping[str, float], steps: int, point: Point) -> float:
         """The bound of a trial with rehearsals, with a slope where every bound is vacuous."""
 
-        def score() -> float:
+        def score(draw: int) -> float:
             plan, start = self.instalments(hyper, steps, point), self.start(point.widths)
+            start = replace(start, seed=start.seed + draw)
             report = partial(self.progress, len(self._scores), None)
             end = staged_run(self.loop(hyper, steps), plan, start, lambda *_: report())
             ends = ((at - start.centre) / start.widths for at in (end.weights, end.drawn))
             reached, drawn = (float(at @ at) for at in ends)
             return self._sloped(end.weights, (reached - drawn) / 2 + end.volume)
 
-        return self._remembered(("rehearsed", tuple(hyper.items()), steps, point), score)
+        draws = range(_CHEAP_DRAWS if self.is_cheap else 1)
+        key = "rehearsed", tuple(hyper.items()), steps, point
+        return self._remembered(key, lambda: fmean(map(score, draws)))
 
     def _sloped(self, weights: np.ndarray, nats: float) -> float:
         nats = max(nats, 0.0)

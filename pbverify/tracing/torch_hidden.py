@@ -8,6 +8,7 @@ import inspect
 import logging
 import random
 import sys
+import weakref
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import Enum
@@ -123,6 +124,10 @@ def _contents(thing: Any) -> list[Any]:
         return [getattr(thing, name, None) for name in ("__self__", "__func__")]
     if isinstance(thing, Iterator):
         raise Unreadable(f"an iterator ({type(thing).__name__})")
+    if isinstance(thing, weakref.ref):
+        return [thing()]
+    if isinstance(thing, np.ufunc) or type(thing).__name__ in ("lock", "RLock"):
+        return []
     try:  # as copying it would, which also shows what compiled code keeps
         recipe = thing.__reduce_ex__(4)
     except Exception:

@@ -31,6 +31,7 @@ from pbverify.tracing.trace import Trace
 from pbverify.tracing.witness import agrees
 
 _VECTORS = [as_shapes((size,)) for size in (2, 7, 100_003)]
+_WANTS_PLAIN_VALUES = jax.errors.JAXTypeError, jax.errors.JAXIndexError
 _AS_TRACED = "the code takes the path on which it was traced, which was in float64"
 _ON_PROBES = f"{_AS_TRACED} and on a few shapes and names of weights; give params for your own"
 _ONE_ARRAY = (
@@ -200,15 +201,15 @@ def _merge(
 def another_path(traced: Traced, others: Iterable[Shapes]) -> Shapes | None:
     """The first of `others` on which the code is not the rule for flat weights."""
     is_function = not traced.code.has_start
+    if is_function and _takes_no_matrix(traced):  # on a square one, dot(g, g) runs by accident
+        others = [shapes for shapes in others if isinstance(shapes, dict) or shapes.ndim == 1]
     for shapes in others:
         try:
             trace = traced.on(shapes)
         except Exception as error:
             # A function that takes only vectors is about all the weights, flattened. One that
             # fails for want of plain values does take these shapes, on a path of their own.
-            if is_function and not isinstance(
-                error, jax.errors.JAXTypeError | jax.errors.JAXIndexError
-            ):
+            if is_function and not isinstance(error, _WANTS_PLAIN_VALUES):
                 continue
             return shapes
         # A step function may take len(h) for the number of weights.
@@ -216,6 +217,14 @@ def another_path(traced: Traced, others: Iterable[Shapes]) -> Shapes | None:
         if not (by_length or _fits(traced, trace)):
             return shapes
     return None
+
+
+def _takes_no_matrix(traced: Traced) -> bool:
+    try:
+        traced.on(probes.MATRIX)
+    except Exception as error:
+        return not isinstance(error, _WANTS_PLAIN_VALUES)
+    return False
 
 
 def _fits(traced: Traced, trace: Trace, size: Callable[[Shapes], int] = size_of) -> bool:

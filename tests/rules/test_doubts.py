@@ -113,6 +113,8 @@ def test_a_factor_may_come_last(factor):
         "while not converged:",
         "for t in range(T):",
         "for t = 1:T do",
+        "for t = 1, · · · , T do",
+        "for t = 1, 2, . . . do",
         r"\For{$t = 1, \dots, T$} \State",
         r"\textbf{for} t = 1 \textbf{to} T \textbf{do}",
         "repeat",

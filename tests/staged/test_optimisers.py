@@ -160,3 +160,10 @@ def test_an_equinox_dropout_rate_is_not_a_weight(tmp_path):
     settings = {"start": "staged", "steps": 4, "sigma": 1.0, "out": tmp_path}
     cert = pb.certify(optax.sgd(0.1), model, rows, **settings)
     assert cert.params.layers[0].p == pb.load(tmp_path, model=model).params.layers[0].p == 0.2
+
+
+def test_the_tuner_stays_within_the_rules_assumptions():
+    rows = np.random.default_rng(0).normal(size=(20, 3)), np.arange(20) % 2
+    rule = "assume eta < 0.01; h = h - eta*grad(h)"
+    cert = pb.certify(rule, "linear", rows, steps=8, sigma=1.0, start="staged", seed=0)
+    assert 0 < cert.settings["hyper"]["eta"] < 0.01

@@ -1,3 +1,4 @@
+import itertools
 from types import SimpleNamespace
 
 import numpy as np
@@ -57,7 +58,26 @@ def lookahead(params):
     return optimiser, torch.optim.lr_scheduler.ExponentialLR(optimiser, 0.8)
 
 
-@pytest.mark.parametrize("adam", [adam, lookahead])
+class Aliasing(torch.optim.Optimizer):
+    """Knows its parameters by their ids and their data, and has a generator of its own."""
+
+    def __init__(self, params):
+        super().__init__(params, {"lr": 0.1})
+        self.data = {id(p): p.data for p in self.param_groups[0]["params"]}
+        self.source = torch.Generator().manual_seed(0)
+
+    def step(self, closure=None):
+        for p in self.param_groups[0]["params"]:
+            size = self.param_groups[0]["lr"] * torch.rand((), generator=self.source)
+            self.data[id(p)] -= size * p.grad
+
+
+def aliasing(params):
+    optimiser = Aliasing(params)
+    return optimiser, torch.optim.lr_scheduler.MultiStepLR(optimiser, [2, 6], 0.5)
+
+
+@pytest.mark.parametrize("adam", [adam, lookahead, aliasing])
 def test_stages_are_torchs_own_steps(adam):
     net = network()
     model = native_model(pb.Model.from_torch(net))
@@ -153,6 +173,31 @@ class Remembering(nn.Module):
 def test_what_is_learned_outside_the_weights_is_refused(layer, message):
     with pytest.raises(pb.InputError, match=message):
         certify(network(layer))
+
+
+def test_state_that_cannot_be_carried_past_a_kick_is_refused():
+    def counting(params):
+        optimiser, count = torch.optim.SGD(params, lr=0.5), itertools.count(1)
+        return optimiser, torch.optim.lr_scheduler.LambdaLR(optimiser, lambda _: 1 / next(count))
+
+    with pytest.raises(pb.InputError, match="cannot take over"):
+        certify(network(), counting)
+
+
+def test_a_loss_that_mixes_only_a_few_rows_is_refused():
+    with pytest.raises(pb.InputError, match="changes with the other rows"):
+        certify(network(), loss=lambda outputs, y: torch.arange(len(y)) == 7)
+
+
+def test_an_objective_may_ask_the_original_for_its_device():
+    net = network()
+
+    def objective(outputs, y):
+        return nn.functional.cross_entropy(outputs, y.to(net[0].weight.device), reduction="none")
+
+    settings = {"start": "staged", "steps": 16, "sigma": 0.5, "seed": 0, "stages": 3}
+    cert = pb.certify(adam, pb.Model.from_torch(net, objective), (X, Y), **settings)
+    assert cert.bound == certify(net).bound
 
 
 def test_rows_that_mix_are_seen_in_a_tuple_of_outputs():

@@ -173,3 +173,11 @@ def test_bad_params(params):
 def test_params_whose_keys_cannot_be_sorted(source, params):
     with pytest.raises(pb.InputError, match="keys"):
         pb.derive(source, params=params)
+
+
+def test_a_dot_product_is_not_taken_for_a_path_for_square_matrices():
+    def step(h, v, g, eta, mu):
+        v = mu * v + g
+        return h - eta * v / (1 + v @ v), v
+
+    assert pb.verify(step, "d*log(mu)").verdict == "proved"

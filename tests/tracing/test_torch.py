@@ -121,3 +121,16 @@ def hooked():
 def test_a_refusal_names_its_cause(source, message):
     with pytest.raises(pb.InputError, match=message):
         load_rule(source)
+
+
+def test_an_optimiser_may_use_numpys_functions():
+    class Scaled(torch.optim.Optimizer):
+        def __init__(self, params, lr=0.1):
+            super().__init__(params, {"lr": lr})
+
+        @torch.no_grad()
+        def step(self, closure=None):
+            for p in self.param_groups[0]["params"]:
+                p.add_(p.grad, alpha=-self.param_groups[0]["lr"] / np.sqrt(4.0))
+
+    assert pb.derive(Scaled).logdet == "logdet(I - eta/2*hess(h))"

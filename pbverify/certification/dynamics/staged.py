@@ -49,6 +49,10 @@ _TELLING_STEPS = 8  # more than one, since a warm-up starts from a step size of 
 _DRAWS = 4  # a small model's bound varies so much that the best of a few is worth its charge
 
 
+class _OutsideAssumptions(InputError, Failure):
+    """Bad input if the user gave the values, and a failed trial if the tuner did."""
+
+
 @dataclass(frozen=True)
 class Course:
     plan: Plan
@@ -202,7 +206,7 @@ class Staged(Dynamics[Course]):
         table = hyper_columns(self.rule, None, hyper, steps)
         table[self.rule.clock] = np.arange(steps) * hyper.get(INTERVAL, 1.0)
         if broken := broken_assumption(self.rule, table, self.task.dimension):
-            raise InputError(broken)
+            raise _OutsideAssumptions(broken)
         columns = {name: Column(table[name]) for name, value in hyper.items() if callable(value)}
         return self._trainer.loop({**hyper, **columns, **self.objects}, steps)
 

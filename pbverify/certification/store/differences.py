@@ -26,7 +26,8 @@ _SOLVE_SLACKS = {
     **dict.fromkeys(("bound", "history.bound", "comparisons"), 1e-6),
 }
 # Training in float32 repeats only roughly on other hardware. This is allowed in a staged run's
-# risks and bound, and in its weights beside the largest. A tenth of it is allowed in nats per row.
+# risks, in its bound up to 1% of that, and in its weights beside the largest. A tenth of it is
+# allowed in nats per row.
 _ROUGHLY = 1e-3
 _WORDING = ("reason", "advice", "warnings", "story", "formula", "risk_name", "history")
 _NAMED = 5
@@ -48,8 +49,9 @@ def differences(
         claimed, found = _in_common(claimed, found)
     slacks = _SLACKS | (_SOLVE_SLACKS if again.settings.get("volume") == "solve" else {})
     if roughly:
-        risks = "bound", "empirical_risk", "class_bounds", "comparisons"
+        risks = "empirical_risk", "class_bounds", "comparisons"
         slacks |= dict.fromkeys((*risks, "history.risk", "history.bound", "weights"), _ROUGHLY)
+        slacks["bound"] = _ROUGHLY * min(1, 10 * (again.bound or 0))
         nats = "terms.prior", "terms.volume", "history.prior", "history.volume"
         slacks |= dict.fromkeys(nats, again.m * _ROUGHLY / 10)
     changes = list(_differences(claimed, found, "", slacks))
