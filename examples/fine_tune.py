@@ -19,8 +19,8 @@ SIDE = 32  # the images are padded to this size
 # The prior's widths were picked from these lists, so the bound pays for every pair.
 BLOCK_WIDTHS = (0.001, 0.002, 0.003, 0.005, 0.007, 0.01, 0.015, 0.02)
 HEAD_WIDTHS = (0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3)
-BLOCK_WIDTH, HEAD_WIDTH = 0.005, 0.1
-STEPS, RATE = 400, 0.2
+BLOCK_WIDTH, HEAD_WIDTH = 0.01, 0.1
+STEPS, RATE = 400, 0.6
 
 
 class Block(nn.Module):
