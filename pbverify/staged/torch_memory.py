@@ -51,7 +51,7 @@ def remembered(things: list[Any], params: Sequence[Any]) -> Any:
 
 def remind(things: list[Any], params: Sequence[Any], memory: Any) -> None:
     """`memory` is used up."""
-    named = {}
+    named: dict[str, Any] = {}
     for index, tensor in enumerate(params):
         ways = {"": tensor, "id of ": id(tensor), "data of ": tensor.data}
         named |= {f"<{way}parameter {index}>": value for way, value in ways.items()}
