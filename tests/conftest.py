@@ -1,4 +1,3 @@
-import gc
 import os
 from importlib.metadata import version
 
@@ -11,11 +10,6 @@ os.environ["XLA_FLAGS"] = f"{os.environ.get('XLA_FLAGS', '')} --xla_backend_opti
 # The older code generator takes a third off the time. XLA aborts on a flag that it does not know.
 if version("jaxlib").startswith("0.10."):
     os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
-
-# With JAX, PyTorch and SymPy loaded, each search for garbage is slow.
-gc.set_threshold(100_000)
-# Each worker has one core, so further threads would only spin.
-os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 # Seeded, so that a run here is the run everywhere; no deadlines, since compiling takes time.
 settings.register_profile(

@@ -126,7 +126,7 @@ def _contents(thing: Any) -> list[Any]:
         raise Unreadable(f"an iterator ({type(thing).__name__})")
     if isinstance(thing, weakref.ref):
         return [thing()]
-    if isinstance(thing, np.ufunc) or type(thing).__name__ in ("lock", "RLock"):
+    if isinstance(thing, np.ufunc):
         return []
     try:  # as copying it would, which also shows what compiled code keeps
         recipe = thing.__reduce_ex__(4)
