@@ -1,6 +1,7 @@
 """A formula against the explicit Jacobian, and an inverse against the step."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from math import isfinite
 from numbers import Real
@@ -78,6 +79,9 @@ def _of_inverse(step: Step, inverse: tuple[Expr, ...]) -> Opinion:
     images = dict(zip(step.following, step.updates, strict=True))
     round_trip = [substitute(value, images) for value in inverse]
     opinion = survey("the inverse", Sampler(step, inverse, {}, False), sides, round_trip)
-    if opinion.status == "agrees" and reduces_to(round_trip, step.state):
-        return Opinion("agrees", "The checker proved the inverse, for every d and every objective.")
-    return opinion
+
+    def proof() -> str | None:
+        proved = "The checker proved the inverse, for every d and every objective."
+        return proved if reduces_to(round_trip, step.state) else None
+
+    return replace(opinion, proof=proof) if opinion.status == "agrees" else opinion

@@ -1,7 +1,8 @@
 """When two sides count as equal or as different, and what the checker then says."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -25,7 +26,13 @@ class Opinion:
     """Only "agrees" is a pass, and only "disagrees" is an alarm."""
 
     status: Literal["agrees", "disagrees", "unchecked"]
-    reason: str  # a sentence
+    finding: str  # a sentence
+    # A stronger sentence, if a proof is found. SymPy is slow to load, so it is tried on demand.
+    proof: Callable[[], str | None] = field(default=lambda: None, compare=False)
+
+    @cached_property
+    def reason(self) -> str:
+        return self.proof() or self.finding
 
 
 def unchecked(what: str, why: object) -> Opinion:

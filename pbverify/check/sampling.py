@@ -3,6 +3,7 @@
 import random
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -116,7 +117,7 @@ class Sampler:
         objective = self._ridges(d, scale, bend=not self.quadratic)
         maps: dict[tuple[str, Any], Map] = {
             ("objective", None): objective.value,
-            ("grad", None): objective.gradient,
+            ("grad", None): _remembered(objective.gradient),
         }
         for part in (p for p in self.parts if p.op in UNKNOWNS):
             ridges = self._ridges(d * len(part.args), 1, bend=1)
@@ -127,6 +128,12 @@ class Sampler:
                 maps["potential", part.value] = ridges.value
                 maps["potential_grad", part.value] = ridges.gradient
         return maps
+
+
+def _remembered(function: Map) -> Map:
+    """Most columns of a Jacobian move the other state, and leave the gradient's point alone."""
+    at = lru_cache(maxsize=8)(lambda entries, _bits: function(np.array(entries)))
+    return lambda x: at(tuple(x), mp.prec).copy()
 
 
 def _mixed(ridges: _Ridges, mixing: Array) -> Map:
