@@ -94,6 +94,7 @@ def _propagate(expr: Expr, errors: list[Error], value: Evaluator) -> Error:
         else:
             rest = totals[index] if error.share or error.rest is not None else None
         if rest is not None:
+            rest = jnp.broadcast_to(rest, args[index].shape)
             passed.append(_passed_on(expr, args, result, index, rest))
     return Error(share, _sum(passed, result) if passed else None)
 

@@ -53,7 +53,15 @@ def test_a_formula_keeps_its_digits_where_its_printed_form_loses_them(text, far)
     assert value(expr) != pytest.approx(exactly(expr, far), rel=1e-3, abs=0)
 
 
-@pytest.mark.parametrize("text", ["log(eta - sin(eta))", "(1 + eta)^3/(1 - 1/(1 + eta))"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "log(eta - sin(eta))",
+        "(1 + eta)^3/(1 - 1/(1 + eta))",
+        "sqrt(exp(eta) - 1)*(eta/3)^(-7)",
+        "-abs(eta/(cos(eta) - 1))^1.5/sqrt(eta/7)",
+    ],
+)
 def test_the_running_error_covers_the_true_one(text):
     expr = parse_formula(text, RULE)
     for eta in (0.7, 1e-3, 1e-6):
@@ -66,3 +74,12 @@ def test_to_jax_is_stable_and_so_is_its_derivative():
     formula = pb.derive("h = tanh(h)").to_jax(lambda h: h @ h)
     value, slope = jax.value_and_grad(lambda h: formula({"h": h}, {}))(np.array([20.0]))
     assert (value, slope[0]) == pytest.approx((-38.6137056, -2))
+
+
+@pytest.mark.parametrize(
+    ("text", "roundings"),
+    [("eta*eta/eta", 2), ("(eta*eta)^3", 4), ("(eta*eta)^(-3)", 4), ("sqrt(eta*eta)", 1.5)],
+)
+def test_products_and_powers_pass_on_relative_errors(text, roundings):
+    expr, value = parse_formula(text, RULE), Evaluator(None, 1, {"eta": 0.7})
+    assert error_of(expr, value) / value(expr) == pytest.approx(roundings)
