@@ -76,9 +76,8 @@ def refuse_mixed_rows(module: Any, loss: Callable[..., Any], x: Any, y: Any) -> 
                 f"so a row's loss depends on the other rows. {_FREEZE}"
             )
 
-    def results(rows: Any) -> list[Any]:
-        """The outputs, and last the losses."""
-        outputs = module(x[rows])
+    def results(outputs: Any, rows: Any) -> list[Any]:
+        """The outputs' tensors, and last the losses."""
         values = torch.as_tensor(loss(outputs, y[rows]))
         shown = dict(outputs) if isinstance(outputs, Mapping) else outputs
         return [part for part in (*jax.tree.leaves(shown), values) if torch.is_tensor(part)]
@@ -98,21 +97,21 @@ def refuse_mixed_rows(module: Any, loss: Callable[..., Any], x: Any, y: Any) -> 
         size = max(float(second.nan_to_num(0, 0, 0).abs().max()), _LEAST_SIZE)
         return bool(torch.allclose(first, second, 0, size * unit**0.5 / 4, equal_nan=True))
 
-    together, again = results(np.arange(len(x))), results(np.arange(len(x)))
+    every = np.arange(len(x))
+    outputs = module(x[every])  # a copy, since a module may change its input in place
+    together, again = results(outputs, every), results(module(x[every]), every)
     # An output that is drawn at random, as a VAE's is, matters only as far as the loss reads it.
     compared = [*map(torch.equal, together[:-1], again), True]
 
     def differs(row: int) -> bool:
-        pairs = zip(together, results([row, row]), strict=False)
+        pairs = zip(together, results(module(x[[row, row]]), [row, row]), strict=False)
         return not all(agree(among, row, alone) for among, alone in compress(pairs, compared))
 
     # Rounding may tip a row or two over a tie. Given the same outputs, the loss has no such excuse.
     chosen = np.unique(np.linspace(0, len(x) - 1, _COMPARED_ROWS).astype(int)).tolist()
-    outputs = module(x)
-    values = torch.as_tensor(loss(outputs, y))
     by_row = range(len(x) if torch.is_tensor(outputs) and outputs.shape[:1] == (len(x),) else 0)
     alone = (torch.as_tensor(loss(outputs[[row, row]], y[[row, row]])) for row in by_row)
-    loss_mixes = not all(map(partial(agree, values), by_row, alone))
+    loss_mixes = not all(map(partial(agree, together[-1]), by_row, alone))
     if loss_mixes or sum(map(differs, chosen)) > len(chosen) // 8:
         raise InputError(
             "in eval mode, a row's output or loss changes with the other rows of its batch, with "
