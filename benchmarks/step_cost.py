@@ -21,7 +21,12 @@ def beside_plain(title, setup, rule_name, steps, contenders):
 def hessian_free(images):
     for rule_name in ("heavy_ball", "adam"):
         setup, steps = make_setup(images, "mlp:64", rule_name), 8 * NETWORK_STEPS
-        contenders = {"formula": certified(setup, steps)}
+        contenders = {
+            "formula": certified(setup, steps),
+            "the same, with format 1's weaker guard": certified(
+                setup, steps, disturbance="scaling"
+            ),
+        }
         beside_plain(f"network, {rule_name}", setup, rule_name, steps, contenders)
 
 
