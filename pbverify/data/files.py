@@ -47,7 +47,7 @@ _ZIP = (b"PK\x03\x04", b"PK\x05\x06")
 
 def read_file(path: Path, wanted: str | None) -> "Sheet | dict[str, np.ndarray] | Rows":
     """A table, named arrays, or images and labels. A header should name the column `wanted`."""
-    raw = _content(path)
+    raw = unpacked_bytes(path)
     for signature, kind in _UNREADABLE.items():
         if raw.startswith(signature):
             raise InputError(f"{path} is {kind}.")
@@ -63,7 +63,7 @@ def read_file(path: Path, wanted: str | None) -> "Sheet | dict[str, np.ndarray] 
     if raw.startswith((_OLD_EXCEL, *_ZIP)):
         return workbook.read_workbook(raw, str(path), wanted)
     if raw.startswith(b"PAR1") and b"\0" in raw:
-        return arrow.read_parquet(raw, str(path), wanted)
+        return arrow.read_frame(arrow.parquet_table(raw, str(path)), str(path), wanted)
     text = _text(raw, path)
     for reader in (arff, json_lines, libsvm):
         if reader.recognises(text):
@@ -87,7 +87,7 @@ def _text(raw: bytes, path: Path) -> str:
     return text
 
 
-def _content(path: Path) -> bytes:
+def unpacked_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             too_large = path.stat().st_size > MAX_FILE_BYTES

@@ -48,7 +48,7 @@ def read_data(source: Any, target: Any = None, columns: Any = None, test: Any = 
         raise InputError(
             f"target is a column's name or a test such as 'age >= 50', not {target!r}."
         )
-    declared = _declared(columns)
+    declared = declared_kinds(columns)
     data = _dataset(source, target, declared, None, "data")
     if test is None:
         return data
@@ -58,7 +58,7 @@ def read_data(source: Any, target: Any = None, columns: Any = None, test: Any = 
 
 def read_features(source: Any, columns: tuple[Column, ...] | None) -> Features:
     """New rows for a model. A table's columns are matched by name, and an array's by position."""
-    found = _open(source, columns[0].name if columns else None, "rows")
+    found = open_source(source, columns[0].name if columns else None, "rows")
     if isinstance(found, dict):
         found = named_features(found, source)
     elif is_path(source) and isinstance(found, tuple):
@@ -90,7 +90,7 @@ def _dataset(
         data = replace(from_rows((images / 16, labels), None, target), normalize="rows")
     elif is_path(source) and os.path.isdir(source):
         data = from_rows(*read_folder(Path(source)), target)
-    elif _is_sheet(found := _open(source, target and parse_target(target).name, role)):
+    elif _is_sheet(found := open_source(source, target and parse_target(target).name, role)):
         from pbverify.data.tables import examples
 
         return examples.dataset(found, target, declared, like)
@@ -110,7 +110,7 @@ def _dataset(
     return data
 
 
-def _open(source: Any, wanted: str | None, role: str) -> Any:
+def open_source(source: Any, wanted: str | None, role: str) -> Any:
     """A sheet for a table, named arrays for an archive, and anything else as it is."""
     if is_path(source):
         if not os.path.exists(source):
@@ -140,7 +140,7 @@ def _is_sheet(found: object) -> "TypeGuard[Sheet]":
     return hasattr(found, "semicolons")
 
 
-def _declared(columns: Any) -> dict[str, str]:
+def declared_kinds(columns: Any) -> dict[str, str]:
     if not isinstance(columns, Mapping | None):
         raise InputError(f"columns maps names to kinds, as in {{'id': 'ignore'}}, not {columns!r}.")
     declared = {str(name): str(kind).strip().lower() for name, kind in (columns or {}).items()}

@@ -92,7 +92,7 @@ def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
             state, arrays = (read_arrays(folder, record, name) for name in (WEIGHTS, SETTINGS))
         except InputError as error:
             return Recheck(False, f"The weights or settings are not those recorded: {error}")
-        name, data = _data(folder, version_1.described_data(record), given.get("data"))
+        name, data = _data(folder, record, given.get("data"))
         changes = [*_changed_data(run["data"], name, data), *_changed_report(folder, digests)]
         if changes:
             return Recheck(False, " ".join(changes))
@@ -195,7 +195,8 @@ def _models(recorded: list[str] | None, given: object) -> tuple[str | Model, ...
     return models
 
 
-def _data(folder: Path, recorded: Record, given: Any) -> tuple[str, Dataset]:
+def _data(folder: Path, record: Record, given: Any) -> tuple[str, Dataset]:
+    recorded = record["run"]["data"]
     if given is None and recorded["name"] is None and (folder / ROWS).exists():
         return f"The data in {folder / ROWS}", read_rows(folder, recorded)
     if given is None:
@@ -209,7 +210,10 @@ def _data(folder: Path, recorded: Record, given: Any) -> tuple[str, Dataset]:
             "Give it with --data (data= in Python)."
         )
     name = f"The data in {given}" if isinstance(given, str | os.PathLike) else "The data"
-    data = read_data(given, recorded["target"], recorded["columns"])
+    if record["version"] == 1:
+        data = version_1.recorded_rows(given, recorded)
+    else:
+        data = read_data(given, recorded["target"], recorded["columns"])
     return name, replace(data, test=None) if recorded["given_test"] else data
 
 

@@ -1,7 +1,8 @@
 """Records of version 1: how their runs were made, and which of their bounds do not stand.
 
 Such a run had a weaker guard against rounding, took every label as known, and trained the prior's
-centre with the rule itself. Its tuned values are read off the certificate.
+centre with the rule itself. Its tuned values are read off the certificate, and its table is read by
+`version_1_tables`.
 """
 
 from collections.abc import Callable, Mapping
@@ -21,6 +22,8 @@ from pbverify.certification.request import Request
 from pbverify.certification.setup import Setup
 from pbverify.certification.store.record import Record
 from pbverify.certification.task import Stream, generator
+from pbverify.data.dataset import Dataset
+from pbverify.data.sources import read_data
 from pbverify.text import rounded_up
 
 _MOST_UNSEEN = 0.05  # the share of new rows that may be expected to have an unknown label
@@ -53,14 +56,16 @@ class OldChooser(Chooser):
         )
 
 
-def described_data(record: Record) -> Record:
-    """A column of categories is declared as one, since more spellings now mean a missing value."""
-    data = record["run"]["data"]
-    if record["version"] > 1 or not record["model"] or data["name"] is None:
-        return dict(data)
-    columns = record["model"]["preparation"]["columns"] or ()
-    kinds = {column["name"]: "category" for column in columns if column["categories"] is not None}
-    return {**data, "columns": kinds | data["columns"]}
+def recorded_rows(source: Any, recorded: Record) -> Dataset:
+    """The reading of the data that has the recorded digests, or else the first that succeeds."""
+    from pbverify.certification.store.version_1_tables import readings  # loads Arrow
+
+    target, columns, others = recorded["target"], recorded["columns"], []
+    for data in readings(source, target, columns):
+        if data.digests().items() <= recorded["digests"].items():
+            return data
+        others.append(data)
+    return others[0] if others else read_data(source, target, columns)
 
 
 def fault(

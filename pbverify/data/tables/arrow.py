@@ -12,7 +12,7 @@ from pbverify.data.tables.sheet import Sheet, make_sheet, quoted
 from pbverify.errors import InputError
 
 
-def read_parquet(raw: bytes, source: str, wanted: str | None) -> Sheet:
+def parquet_table(raw: bytes, source: str) -> pa.Table:
     from pyarrow import parquet
 
     try:
@@ -22,7 +22,7 @@ def read_parquet(raw: bytes, source: str, wanted: str | None) -> Sheet:
         table.validate(full=True)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise InputError(f"cannot read {source} as Parquet: {error} Save it again.") from None
-    return _without_index(source, table, wanted)
+    return table
 
 
 def read_frame(frame: Any, source: str, wanted: str | None = None) -> Sheet:
@@ -47,9 +47,10 @@ def _without_index(source: str, table: pa.Table, wanted: str | None) -> Sheet:
         index = []
     index = [name for name in index if name in table.column_names]
     index = [name for name in index if name_key(name) != name_key(wanted or "")]
-    table = table.drop_columns(index)
-    sheet = _sheet(source, table.column_names, table.columns)
-    return replace(sheet, notes=sheet.notes + ("The frame's index is left out.",) * bool(index))
+    kept = table.drop_columns(index)
+    sheet = _sheet(source, kept.column_names, kept.columns)
+    notes = sheet.notes + ("The frame's index is left out.",) * bool(index)
+    return replace(sheet, notes=notes, index={name: table[name].combine_chunks() for name in index})
 
 
 def _column(source: str, name: str, cells: Any) -> pa.Array:

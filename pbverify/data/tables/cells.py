@@ -55,7 +55,7 @@ def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
     for name, kind in kinds.items():
         cells = sheet.columns[name]
         with reading(name):
-            if kind not in ("category", "text") and _holds_numbers(cells.type):
+            if kind not in ("category", "text") and holds_numbers(cells.type):
                 typed[name] = Column(name), _finite(_floats(cells))
             else:
                 strings[name] = _strings(cells)
@@ -84,7 +84,7 @@ def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
 def missing_rows(sheet: Sheet, name: str, kind: str | None) -> np.ndarray:
     """Where the column has no value. In one declared as categories, only an empty cell has none."""
     cells = sheet.columns[name]
-    if _holds_numbers(cells.type):
+    if holds_numbers(cells.type):
         return np.isnan(_floats(cells))
     try:
         (text,) = read_texts([_strings(cells)], sheet.nulls)
@@ -120,7 +120,7 @@ def _report(sheet: Sheet, doubts: dict[str, _Doubt]) -> InputError:
     return InputError(f"{len(doubts):,} columns of {sheet.source} are in doubt.{listed}\n{remedy}")
 
 
-def _holds_numbers(kind: pa.DataType) -> bool:
+def holds_numbers(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
@@ -221,8 +221,13 @@ def _categories(name: str, text: Text, merged: bool) -> Typed:
     spelt, rows, index = text.distinct()
     words, entries = text.vocabulary, text.index[rows]
     gaps = words.missing[entries] & merged
-    cells = ["" if gap else category_name(cell) for cell, gap in zip(spelt, gaps, strict=True)]
-    categories = tuple(sorted(set(cells), key=lambda cell: (cell.casefold(), cell)))
-    position = {category: index for index, category in enumerate(categories)}
-    column = Column(name, categories, merged and bool(words.marker[entries].any()))
-    return column, np.array([position[cell] for cell in cells], float)[index]
+    spelt = ["" if gap else cell for cell, gap in zip(spelt, gaps, strict=True)]
+    return categories(name, spelt, index, merged and bool(words.marker[entries].any()))
+
+
+def categories(name: str, spelt: list[str], index: np.ndarray, gaps: bool = False) -> Typed:
+    """From a column's different cells, and the place of each row's cell among them."""
+    cells = list(map(category_name, spelt))
+    listed = tuple(sorted(set(cells), key=lambda cell: (cell.casefold(), cell)))
+    position = {category: place for place, category in enumerate(listed)}
+    return Column(name, listed, gaps), np.array([position[cell] for cell in cells], float)[index]

@@ -18,15 +18,20 @@ _SAMPLED_LINES, _SAMPLED_CHARACTERS = 200, 30_000
 
 def read_delimited(text: str, source: str, wanted: str | None) -> Sheet:
     """`wanted` is a column that the header should name, which settles a doubtful header."""
-    declared = re.match(r'"?sep=([^\w\n"])"?[^\w\n]*\n', text)  # as Excel takes it
-    separator = declared[1] if declared else _separator(text)
+    separator = declared_separator(text) or _separator(text)
     comments: list[int] = []
-    records = _records(_keep_quoted_words(text, separator), separator, source, comments)
+    records = split_rows(_keep_quoted_words(text, separator), separator, source, comments)
     # R's write.table quotes the labels of the rows, and gives their column no place in the header.
     from_r = re.match(r'(?:"[^"\n]*"[ \t,;])+"[^"\n]*"\n"', text) is not None
     sheet = lay_out(records, source, wanted, from_r)
     notes = [f"Lines that start with #, from line {n}, are read as comments." for n in comments[:1]]
     return replace(sheet, notes=(*sheet.notes, *notes), semicolons=separator == ";")
+
+
+def declared_separator(text: str) -> str | None:
+    """From a first line such as sep=; which Excel reads."""
+    declared = re.match(r'"?sep=([^\w\n"])"?[^\w\n]*\n', text)
+    return declared[1] if declared else None
 
 
 def _separator(text: str) -> str:
@@ -56,7 +61,7 @@ def _keep_quoted_words(text: str, separator: str) -> str:
     return re.sub(rf'"(?<!{edge}")({WORD.pattern})"(?!{edge})', r'"""\1"""', text)
 
 
-def _records(text: str, separator: str, source: str, comments: list[int]) -> Iterator[Record]:
+def split_rows(text: str, separator: str, source: str, comments: list[int]) -> Iterator[Record]:
     """Each row that holds anything. The lines of comments are added to `comments`."""
     lines = (match[0] for match in re.finditer(r".*\n|.+", text))
     if separator == " ":

@@ -24,9 +24,7 @@ def dataset(
     sheet: Sheet, target: str | None, declared: Mapping[str, str], like: Dataset | None
 ) -> Dataset:
     """`like` is other data, whose columns and kinds these rows must have."""
-    goal, kinds = _find_target(sheet, target), _kinds(sheet, declared)
-    if goal.name not in kinds:
-        raise InputError(f"the column {quoted(goal.name)} is the target, so it cannot be ignored.")
+    goal, kinds = target_and_kinds(sheet, target, declared)
     # Only the user's word makes a label of "?", so this comes before the kinds of `like`.
     gaps = missing_rows(sheet, goal.name, kinds[goal.name])
     if gaps.all():
@@ -36,16 +34,28 @@ def dataset(
         kinds = {goal.name: "category" if like.y.dtype.kind == "U" else None}
         kinds |= _kinds_of(sheet, like.x.columns)
         kinds |= {name: kind for name in kinds if (kind := marked.get(name))}
-    notes = sheet.notes
     if gaps.any():
-        sheet, notes = sheet.only(np.flatnonzero(~gaps)), (*notes, unlabelled_note(gaps.sum()))
-    typed = read_columns(sheet, kinds)
+        notes = (*sheet.notes, unlabelled_note(gaps.sum()))
+        sheet = replace(sheet.only(np.flatnonzero(~gaps)), notes=notes)
+    return from_columns(sheet, goal, kinds, read_columns(sheet, kinds))
+
+
+def target_and_kinds(
+    sheet: Sheet, target: str | None, declared: Mapping[str, str]
+) -> tuple[Target, Kinds]:
+    goal, kinds = _find_target(sheet, target), _kinds(sheet, declared)
+    if goal.name not in kinds:
+        raise InputError(f"the column {quoted(goal.name)} is the target, so it cannot be ignored.")
+    return goal, kinds
+
+
+def from_columns(sheet: Sheet, goal: Target, kinds: Kinds, typed: dict[str, Typed]) -> Dataset:
     column, values = typed.pop(goal.name)
     y = goal.apply(_targets(sheet, column, values))
     labelled = y.dtype.kind != "f" or (kinds[goal.name] != "number" and looks_like_classes(y))
     y = y.astype(np.int64) if labelled and y.dtype.kind == "f" else y
     left_out = _left_out(sheet, [*typed, *([] if goal.sign else [goal.name])])
-    return Dataset(_features(sheet, typed), y, labelled, "columns", None, notes, left_out)
+    return Dataset(_features(sheet, typed), y, labelled, "columns", None, sheet.notes, left_out)
 
 
 def paired(
@@ -70,6 +80,9 @@ def features(sheet: Sheet, declared: Mapping[str, str]) -> Features:
 def features_like(sheet: Sheet, columns: Sequence[Column]) -> Features:
     """Those columns, in that order and of those kinds, whatever else the sheet has."""
     sheet = _completed(sheet, columns)
+    # A model from release 0.1 may have a frame's index among its features.
+    index = {c.name: sheet.index[c.name] for c in columns if c.name in sheet.index}
+    sheet = replace(sheet, columns=index | sheet.columns)
     return _features(sheet, read_columns(sheet, _kinds_of(sheet, columns)))
 
 

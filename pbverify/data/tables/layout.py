@@ -42,21 +42,26 @@ def lay_out(
     notes = [f"The text above line {sample[first][0]} is read as a title."] if first else []
     if names is None:
         # The last columns may be empty in most rows, or be no more than a closing separator.
-        width = max(filled_width(sample[first][1]), _usual_width(sample[first:]))
+        width = max(filled_width(sample[first][1]), usual_width(sample[first:]))
         length = Counter(len(cells) for _, cells in sample[first:]).most_common(1)[0][0]
         names = [str(position + 1) for position in range(width)] + [""] * (length - width)
         notes.append("There is no header, so the columns are numbered from 1.")
     else:
         first += 1
         names = _fitted_names(names, sample[first - 1][0], sample[first:], source, row_labels)
-    lines, columns = _body(chain(sample[first:], records), names, source)
+    sheet = to_sheet(chain(sample[first:], records), names, source)
+    _refuse_summary_row(sheet)
+    return replace(sheet, notes=(*notes, *sheet.notes))
+
+
+def to_sheet(records: Iterator[Record], names: list[str], source: str) -> Sheet:
+    """Rows of data as named columns, less any column that has neither a name nor a value."""
+    lines, columns = _body(records, names, source)
     used = [
         i for i, name in enumerate(names) if name or pc.any(pc.not_equal(columns[i], "")).as_py()
     ]
     sheet = make_sheet(source, [names[i] for i in used], [columns[i] for i in used])
-    sheet = replace(sheet, lines=lines, notes=(*notes, *sheet.notes))
-    _refuse_summary_row(sheet)
-    return sheet
+    return replace(sheet, lines=lines)
 
 
 def header(sample: list[Record], wanted: str | None) -> tuple[int, list[str] | None]:
@@ -79,18 +84,18 @@ def filled_width(cells: list[str]) -> int:
     return width
 
 
-def _usual_width(sample: list[Record]) -> int:
+def usual_width(sample: list[Record]) -> int:
     counts = Counter(filled_width(cells) for _, cells in sample)
     return max(counts, key=lambda width: (counts[width], width))
 
 
 def _first_full_row(sample: list[Record], wanted: str | None) -> int:
-    usual, rows = _usual_width(sample), [cells for _, cells in sample]
+    usual, rows = usual_width(sample), [cells for _, cells in sample]
 
     def filled(cells: list[str]) -> int:
         return sum(map(bool, map(str.strip, cells)))
 
-    naming = [i for i, cells in enumerate(rows) if _names_it(cells, wanted)]
+    naming = [i for i, cells in enumerate(rows) if names_column(cells, wanted)]
     # A word that recurs is a value, and taking its row for the header would lose those above.
     if len(naming) == 1 and naming[0] < min(20, len(rows) / 2):
         cells = rows[naming[0]]
@@ -100,7 +105,7 @@ def _first_full_row(sample: list[Record], wanted: str | None) -> int:
     return next((i for i, is_full in enumerate(full) if is_full), 0)
 
 
-def _names_it(cells: list[str], wanted: str | None) -> bool:
+def names_column(cells: list[str], wanted: str | None) -> bool:
     if wanted is None or is_number(wanted):
         return False
     key = name_key(wanted)
@@ -123,9 +128,9 @@ def _is_header(rows: list[list[str]], wanted: str | None) -> bool:
         if cell not in below:
             below = [other for other in below if not MISSING.fullmatch(other)]
             above_numbers = sum(map(is_number, below)) > len(below) / 2
-            if above_numbers or not numbers or _names_it([cell], wanted):
+            if above_numbers or not numbers or names_column([cell], wanted):
                 return True
-    return not numbers and _names_it(top, wanted)
+    return not numbers and names_column(top, wanted)
 
 
 def _is_data(cells: list[str], below: list[list[str]]) -> bool:
@@ -144,7 +149,7 @@ def _is_data(cells: list[str], below: list[list[str]]) -> bool:
 def _fitted_names(
     names: list[str], line: int, sample: list[Record], source: str, row_labels: bool
 ) -> list[str]:
-    usual = _usual_width(sample) if sample else len(names)
+    usual = usual_width(sample) if sample else len(names)
     if names[0] == "#" and filled_width(names) > usual:
         names = names[1:]
     names = [names[0].removeprefix("# "), *names[1:]]  # as NumPy writes a header

@@ -27,6 +27,7 @@ class Sheet:
     open_ended: bool = False  # a column that the file never mentions is 0 in every row
     aliases: Mapping[str, str] = field(default_factory=dict)  # other names of columns
     row_labels: pa.Array | None = None  # a file's unnamed first column
+    index: Mapping[str, pa.Array] = field(default_factory=dict)  # of a pandas frame
     origins: np.ndarray | None = None  # where each row was, before any was left out
 
     def __len__(self) -> int:
