@@ -1,4 +1,4 @@
-"""The line that opens a loop, and what it says of the counter."""
+"""The lines around a step in pseudocode: its inputs, and the loop with its counter."""
 
 import re
 
@@ -6,7 +6,11 @@ from pbverify.rules.rewriting import GROUP, Unclear
 
 LOOP, END_OF_LOOP = "⟳", "⟲"
 
-_ASSIGNS = r"(?::=|(?<![=<>!])=(?!=)|[←⟵≔∼]|<-|\\sim\b|(?<![0-9])(?<![0-9] )(?:[↦→]|->))"
+_EQUALS = r":=|(?<![=<>!])=(?!=)|[←⟵≔]|<-"
+_ASSIGNS = rf"(?:{_EQUALS}|∼|\\sim\b|(?<![0-9])(?<![0-9] )(?:[↦→]|->))"
+_STATEMENT = rf"{_EQUALS}|(?:^\W*\w+:?|[;,]) *\w+ *(?:[↦→]|->)"
+# A starting value such as m_0 = 0, the limits of a sum or a set, and a remark on a usual value
+_NO_STATEMENT = rf"(?:_0|_\{{0\}}|₀) *(?:{_EQUALS})|_{GROUP}|\((?i:default)[^()]*\)"
 _DO = r"(?:\bdo\b *\}?:?)"
 _DOTS = r"\\[lc]?dots[bc]?|[…⋯]|\.{2,}|[.·](?: [.·]){2}|···"
 _END = r"[\w∞]+(?: *[-+*/^·×] *\w+)?"
@@ -36,6 +40,22 @@ def opening(match: re.Match[str]) -> str:
     if first is None:  # the loop keeps the letter, so that a step which reads it is refused
         return f"{LOOP} {t}\n"
     return f"{t} = {first - 1}; {LOOP}; {t} = {t} + 1\n"
+
+
+def left_out(match: re.Match[str]) -> str:
+    """A line such as 'Require: ...' or 'end', whose keyword is the first group."""
+    keyword, line, before = match[1].lower(), match[0], match.string[: match.start()]
+    is_outside = LOOP in match.string and before.count(LOOP) == before.count(END_OF_LOOP)
+    is_result = keyword in ("ensure", "output", "return") and is_outside
+    if is_result or keyword in ("algorithm", "until"):
+        line = line.partition(";")[2]  # their own words may well hold an equation
+    if re.search(_STATEMENT, re.sub(_NO_STATEMENT, "", line)):
+        raise Unclear(
+            f"a line that starts with '{match[1]}' is left out, so the equation on this one could "
+            "be lost. Give it a line of its own, or remove it. A hyperparameter's usual value is "
+            "written as in 'default eta = 0.1'."
+        )
+    return END_OF_LOOP if keyword.startswith(("end", "until")) else ""
 
 
 def closing_range(match: re.Match[str]) -> str:

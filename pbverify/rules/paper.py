@@ -8,7 +8,7 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from pbverify.rules.headers import END_OF_LOOP, HEADER, closing_range, opening
+from pbverify.rules.headers import END_OF_LOOP, HEADER, closing_range, left_out, opening
 from pbverify.rules.names import GREEK, plain_name
 from pbverify.rules.rewriting import GROUP, Draft, Rewrite, Unclear, refusal
 
@@ -64,6 +64,8 @@ _START = r"^[ \t]*(?:[0-9]+:[ \t]*)?\\?"
 _IS_ASSIGNED = r"(?= *(?:=(?!=)|←|:=|<-))"
 _NOT_ASSIGNED = r"\b(?! *(?:[-+*/:]?=|←|<-))"
 _AFTER = r"(?:\^\+|\^\{\+\}|⁺)"
+_STAR = r" *(?:\* ?|\{ *\* *\})"
+_STARRED_OTHERWISE = rf"(?<![^\W\d])\1 *(?!\2)[_^]{_STAR}"  # after a name and its ^ or _
 _VULGAR = "[¼-¾⅐-⅞↉]"
 _QUADS = r"(?:\\q?quad *)++"
 _LABEL = r"\((?:[A-Z]?[0-9][0-9.]*[a-z]?'?|[A-Z][A-Za-z0-9.]+)\)|\[[0-9][-0-9, ]*\]"
@@ -106,6 +108,13 @@ def _remark(match: re.Match[str]) -> str:
     return match[0] if match[1] in GREEK else ""
 
 
+def _stars(match: re.Match[str]) -> str:
+    raise Unclear(
+        f"{match[1]}^* and {match[1]}_* could be one symbol or two. For one, write it the same way "
+        "each time. For two, give one of them another letter."
+    )
+
+
 def _font_or_accent(match: re.Match[str]) -> str:
     command, inside = match["command"], (match["group"] or match["letter"]).strip()
     if command not in _ACCENTS:
@@ -138,13 +147,19 @@ def _variable(subscript: str) -> str:
 
 
 def _gradients() -> Iterator[Rewrite]:
-    """∇_θ f_t(θ) becomes ∇ and the objective's name."""
-    variables: dict[str, str] = {}
+    """∇_θ f_t(θ) becomes ∇ and the objective's name. ∇∂ stands for a partial derivative."""
+    variables: dict[str, list[str]] = {}
+    partial: set[str] = set()  # the functions that may have further, unwritten arguments
 
     def gradient(match: re.Match[str]) -> str:
-        f, x = objective_name(match[4] or ""), _variable(match[2] or "")
-        if x and (first := variables.setdefault(f, x)) != x:
-            f = f or "f"
+        f, x = objective_name(match["f"] or ""), _variable(match["by"] or "")
+        # Mechanics writes H(q) and H(p) for the two parts of an energy.
+        if x and (match["partial"] or _variable(match["at"]) != x or f == "H" or x == "p"):
+            partial.add(f)
+        seen = variables.setdefault(f, [])
+        seen += [x] if x and x not in seen else []
+        if len(seen) > 1 and f in partial:
+            f, (first, x) = f or "f", seen[:2]
             raise Unclear(
                 f"{f} is differentiated by both {first} and {x}, so it could be a function of two "
                 f"vectors, or of one at two points. For one, write grad({first}) and grad({x}). "
@@ -152,11 +167,11 @@ def _gradients() -> Iterator[Rewrite]:
                 f"grad(K, {x}). For any other, declare 'function F, G' and write F({first}, {x}) "
                 f"and G({first}, {x})."
             )
-        return f" ∇{'²' * bool(match[1] or match[3])}{f}"
+        return f" ∇{'²' * bool(match['twice'] or match['again'])}{f}"
 
     yield (
-        rf"∇({_TWICE})?(?:_({GROUP}|\w(?:_[tkn])?))?({_TWICE})? *+"
-        rf"([^\W\d]\w*+(?:(?<=_){GROUP})?)? *+(?=\()",
+        rf"∇(?P<partial>∂)?(?P<twice>{_TWICE})?(?:_(?P<by>{GROUP}|\w(?:_[tkn])?))?"
+        rf"(?P<again>{_TWICE})? *+(?P<f>[^\W\d]\w*+(?:(?<=_){GROUP})?)? *+(?=\((?P<at>[^();]*))",
         gradient,
     )
 
@@ -195,9 +210,9 @@ _PSEUDOCODE: list[Rewrite] = [
     # The lines around the step, and line numbers
     (r"\\text(?:bf)?\{ *((?i:while|for|end|return|repeat|until|input|require)\b[^{}]*)\}", r"\1 "),
     (r"(?i)(?<=\S) +(?=\\?end *(?:while|for)\b)", "\n"),
-    (rf"(?i){_START}(?:require|ensure|input|output|return|algorithm){_NOT_ASSIGNED}.*", ""),
-    (rf"(?i){_START}(?:end *(?:while|for)?|until){_NOT_ASSIGNED}.*", END_OF_LOOP),
+    (rf"(?i){_START}(end *(?:while|for)?|until){_NOT_ASSIGNED}.*", left_out),
     (rf"(?i){_START}(?:while|for|repeat){_NOT_ASSIGNED}{HEADER}", opening),
+    (rf"(?i){_START}(require|ensure|input|output|return|algorithm){_NOT_ASSIGNED}.*", left_out),
     (r"(?i)^ *(?:[0-9]+: *)?(?:initiali[sz]e:? (?=\w))?", ""),
     # A label or a remark in brackets at the end of a line, and a closing 'k = 0, 1, ...'
     (rf",? *{_QUADS}(?:{_LABEL}|\\text\w*\{{ *(?:{_LABEL}) *\}})(?=[ .,]*$)", ""),
@@ -249,8 +264,8 @@ _NAMES: list[Rewrite] = [
         rf"∂ *\w+(?:{GROUP})? *\}} *(?=\()",
         refusal("the bracket after this could be a point or a factor. Write ∇f(x), or a * sign."),
     ),
-    (rf"{FRACTION}\{{ *∂ *(\w+) *\}}\{{ *∂ *(?!t\b)(\w+(?:{GROUP})?) *\}}", r"∇_{\2}\1(\2)"),
-    (rf"∂ *(\w+) */ *∂ *(?!t\b)(\w+(?:{GROUP})?)", r"∇_{\2}\1(\2)"),
+    (rf"{FRACTION}\{{ *∂ *(\w+) *\}}\{{ *∂ *(?!t\b)(\w+(?:{GROUP})?) *\}}", r"∇∂_{\2}\1(\2)"),
+    (rf"∂ *(\w+) */ *∂ *(?!t\b)(\w+(?:{GROUP})?)", r"∇∂_{\2}\1(\2)"),
     (
         rf"{FRACTION}\{{ *[dδ] *[A-Za-z] *\}}\{{ *[dδ] *(?!t\b)[^\W\d](?:_[^{{}}]+|_{GROUP})? *\}}"
         r"|(?<![\w/])d *[fA-Z] */ *d *(?!t\b)[^\W\d](?![^\W_])",
@@ -258,7 +273,8 @@ _NAMES: list[Rewrite] = [
     ),
     (r"\b([fFLJCUV])'(?=\()", r"∇\1"),
     # x^*, g^T and g^{⊙2}
-    (r"(?<=\w) *(?:\^ *(?:\* ?|\{ *\* *\})|_ *(?:\* ?|\{ *\* *\}))", "_star "),
+    (rf"(?s)(?<![^\W\d])([^\W\d]\w{{,30}}) *([_^]){_STAR}(?=.*?{_STARRED_OTHERWISE})", _stars),
+    (rf"(?<=\w) *[_^]{_STAR}", "_star "),
     (rf"\^ *(?:\{{ *[T{TRANSPOSED}] *\}}|T(?![a-z]{{2}})|{TRANSPOSED})|ᵀ", f" {TRANSPOSED} "),
     (r"\^\{ *(?:[*⊙∘]|\\circ)", "^{"),
     # g^2_t is g_t^2, and x_(t+1), x[t+1] and m[0] get subscripts

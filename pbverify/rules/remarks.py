@@ -6,11 +6,13 @@ from collections.abc import Collection, Iterator
 from itertools import pairwise
 
 from pbverify.rules.expr import COMPARISONS
+from pbverify.rules.functions import SPELLINGS
 from pbverify.rules.names import GREEK
 from pbverify.rules.tokens import Token
 
 _CONDITION = "Remove a condition, or give it a line that starts with 'assume'."
 _OPENS_REMARK = re.compile(r"[(\[]|\\(?:text|math)")  # and not a fraction's braces
+_TEXT = re.compile(r"\\text(?:rm|it)?\s*\{([^{}]*)\}(?![_^])")
 
 
 def refuse_remarks(tokens: list[Token], product: str, keywords: Collection[str]) -> None:
@@ -19,12 +21,26 @@ def refuse_remarks(tokens: list[Token], product: str, keywords: Collection[str])
     for statement in _statements(tokens):
         if statement[0].text not in keywords:
             _refuse_comparison(statement)
+        _refuse_text(statement, product)
         outer = [position for position, depth in enumerate(_depths(statement)) if depth == 0]
         for start, end in pairwise(outer[2:]):
             is_factor = statement[start].text == "(" and statement[start - 1].text == product
             if is_factor and _ends_line(statement, end):
                 inside = statement[start + 1 : end]
                 _refuse_label(statement[start - 2], statement[start], inside, uses)
+
+
+def _refuse_text(statement: list[Token], product: str) -> None:
+    """Upright text that has no sign before it, and holds a space or ends the line."""
+    for position, token in enumerate(statement[1:], 1):
+        text = _TEXT.match(token.source, token.offset)
+        if not (text and token.kind == "name" and statement[position - 1].text == product):
+            continue
+        if token.text not in SPELLINGS and (" " in text[1] or _ends_line(statement, position)):
+            raise token.error(
+                "this text could be a remark or a factor. Remove a remark, or write * before a "
+                "factor."
+            )
 
 
 def _ends_line(statement: list[Token], position: int) -> bool:
@@ -95,13 +111,15 @@ def _refuse_label(before: Token, bracket: Token, inside: list[Token], uses: Coun
 
 
 def _may_be_label(inside: list[Token], uses: Counter[str]) -> bool:
-    """As (2a), [12], (HB) and (heavy-ball) may, but not (1 - a) or (x - y)."""
+    """As (2a), [12], (HB), (β) and (heavy-ball) may, but not (1 - a) or (x - y)."""
     texts = [token.text for token in inside if token.text.strip()]
     names = [token.text for token in inside if token.kind == "name"]
     new = [name for name in names if uses[name] == names.count(name)]
     words = [re.split(r"[_\d]", name)[0].removeprefix("Delta") for name in new]
     if "(" in texts:
         return False
+    if len(texts) == 1 and re.sub(r"_?\d+$", "", texts[0]) in GREEK:
+        return True
     if any(re.match("[A-Z].", word) and word not in GREEK for word in words):
         return True
     if set(texts) & set("*/^@%⁄") or any(re.sub(r"\d", "", n) in GREEK or "_" in n for n in names):

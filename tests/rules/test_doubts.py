@@ -33,6 +33,59 @@ def test_one_function_has_one_variable(by_q, by_p):
     refused(f"p ← p − η*{by_q}; q ← q + η*{by_p}", "by both q and p.*potential K")
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "y = x - a*∇_x f(x); x = x - b*∇_y f(y)",
+        r"y_t = x_t - a \nabla_x f(x_t); x_{t+1} = x_t - b \nabla_{y} f(y_t)",
+    ],
+)
+def test_a_gradient_may_be_named_after_its_own_point(text):
+    assert same(text, "x = x - b*grad(x - a*grad(x))")
+    assert not parse_rule(text).warnings
+
+
+def test_gradients_by_two_state_vectors_say_how_they_were_read():
+    text = "w ← w − η ∇_w L(w); b ← b − η ∇_b L(b)"
+    assert same(text, "w = w - eta*grad(w); b = b - eta*grad(b)")
+    assert any("function of one vector" in warning for warning in parse_rule(text).warnings)
+
+
+@pytest.mark.parametrize("by_y", ["∇_y f(x)", "∇_y f(x, y)", "∂f/∂y"])
+def test_a_partial_gradient_is_not_the_gradient_at_another_point(by_y):
+    refused(f"x ← x − ∇_x f(x); y ← y + {by_y}", "by both x and y")
+    refused(f"y ← y + {by_y}; x ← x − ∇_x f(x)", "by both y and x")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("Require: x ← 2x", "Require: η = 1/L", r"\Require $x_0$; $x \gets 2x$", "Input: x ↦ 2x"),
+        *("Input: x_0 = 0, η := 2β", "Algorithm 1; x ← 2x"),
+    ],
+)
+def test_a_line_that_is_left_out_hides_no_statement(line):
+    refused(f"{line}\n x ← x − η∇f(x)", "could be lost")
+    refused(f"{line}\nrepeat\n x ← x − η∇f(x)\nuntil done", "could be lost")
+
+
+@pytest.mark.parametrize("line", ["end; x ← 2x", "until x = 0; x ← 2x", "Output: x ← 2x\nend"])
+def test_a_loops_last_line_hides_no_statement(line):
+    refused(f"while not converged do\n x ← x − η∇f(x)\n{line}", "could be lost")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(r"Require: $\{(a_i, b_i)\}_{i=1}^n$, $f: R^d \to R$", "Input: x_0 = 0, η >= 0"),
+        *("Require: η (default 0.1)", "Ensure: x = argmin f", "Algorithm 1: with η = 1"),
+    ],
+)
+def test_inputs_and_results_are_left_out(line):
+    text = f"{line}\nrepeat\n x ← x − η∇f(x)\nuntil x = 0\nreturn y = x/2"
+    assert same(text, "x = x - eta*grad(x)")
+
+
 def test_a_bracket_after_a_derivative_may_be_its_point():
     refused(r"x \gets x - \frac{\partial f}{\partial x}(x + c)", "a point or a factor")
 
@@ -94,6 +147,7 @@ def test_a_label_is_left_out(label):
         *(r"\quad (t \ge 1)", r"\quad (0 < \beta < 1)", r"\qquad t \ge 0", r"\; t \ge 0"),
         *("(t ≥ 1)", "[0 < β < 1]", r"\quad -1 < \beta < 1", r"\quad (\beta - 1)"),
         *("(HB_1)", "(β-HB)", "(1a–b)", r"(2a) \\ + x_t", "(t ≥ 1)\n + x_t"),
+        *(r"(\beta)", "(γ)", r"(\alpha_1)", r"\text{ a}", r"\text{a}", r"\textrm{ a} b"),
         *(r"\quad \beta = 0.9", r", \text{ where } \eta = 1/L"),
     ],
 )
@@ -192,10 +246,17 @@ def test_a_fraction_in_an_index_or_after_a_number():
         r"\mathbf{x}_{t+1} = x_t \mathbf{x}_t",
         r"x \gets x - \nabla \mathcal{L}(x) + \nabla L(x)",
         "𝐦 ← m 𝐦 + ∇f(x); x ← x − η 𝐦",
+        r"x \gets x - \eta^* \nabla f(x) + \eta_* x",
+        r"y \gets x - 2c_{\ast} \nabla f(x) \\ x \gets c^\star y",
     ],
 )
 def test_two_fonts_are_not_one_symbol(text):
     refused(text, "one symbol or two")
+
+
+def test_stars_and_upright_letters_may_be_symbols():
+    text = r"x \gets \text{a} x - \eta^* \text{ sign}(\nabla f(x)) + \eta^\star \text{b} x + c_*"
+    assert same(text, "x = a*x - eta_star*sign(grad(x)) + eta_star*b*x + c_star")
 
 
 def test_objectives_at_two_times_are_not_one():
