@@ -1,9 +1,9 @@
 """A rule in the notation, as a method. A flow's step follows it for the time `INTERVAL`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,8 +40,7 @@ def _method(rule: Rule) -> Method:
         keys = jax.random.split(turn.key, len(rule.noises))
         noises = {n: jax.random.normal(keys[i], weights.shape) for i, n in enumerate(rule.noises)}
         update, state = compile_step(rule, turn.objective), {**others, h: weights}
-        hyper = {**turn.hyper, **noises}
-        after = _follow(update, state, hyper, turn.k) if rule.flow else update(state, hyper, turn.k)
+        after = _MOTIONS[rule.flow].advance(update, state, {**turn.hyper, **noises}, turn.k)
         return after.pop(h), after
 
     solves = any(part.op in ("next", "inv") for part in nodes(*rule.updates.values()))
@@ -82,8 +81,8 @@ def _copies_of_weights(rule: Rule, vectors: list[str], size: int, hyper: Hyper) 
             v: jnp.full(size if kind is Kind.VECTOR else (), levels.get(v, 0.0))
             for v, kind in rule.state.items()
         }
-        after = update(state, quiet, 1)
-        moves = [jnp.abs(after[v] - (0 if rule.flow else state[v])).mean() for v in levels]
+        change = _MOTIONS[rule.flow].change(state, update(state, quiet, 1))
+        moves = [jnp.abs(change[v]).mean() for v in levels]
         return jnp.nan_to_num(sum(moves), nan=jnp.inf)
 
     return choices[jnp.argmin(jax.lax.map(movement, choices))]
@@ -107,3 +106,18 @@ def _follow(rates: Any, state: State, hyper: Mapping[str, Any], k: Array) -> Sta
     )
     solved = solution.result == diffrax.RESULTS.successful
     return jax.tree.map(lambda path: jnp.where(solved, path[-1], jnp.nan), solution.ys)
+
+
+class _Motion(NamedTuple):
+    advance: Callable[[Any, State, Mapping[str, Any], Array], State]  # by the compiled rule
+    change: Callable[[State, State], State]  # from a state, and what the rule gives there
+
+
+# By whether the rule is a flow.
+_MOTIONS = {
+    False: _Motion(
+        lambda update, *inputs: update(*inputs),
+        lambda state, after: {v: after[v] - state[v] for v in state},
+    ),
+    True: _Motion(_follow, lambda _, rates: rates),
+}

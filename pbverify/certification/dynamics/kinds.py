@@ -7,6 +7,7 @@ from pbverify.certification.dynamics.base import Dynamics
 from pbverify.certification.dynamics.flow import Flow
 from pbverify.certification.dynamics.rest import FlowFromRest, StepsFromRest
 from pbverify.certification.dynamics.staged import Staged
+from pbverify.certification.dynamics.staged_flow import StagedFlow
 from pbverify.certification.dynamics.tracked import Tracked
 from pbverify.certification.request import Untraced
 from pbverify.certification.task import Task
@@ -20,7 +21,7 @@ _KINDS: dict[tuple[str, bool], Callable[[Any, Task], Dynamics[Any]]] = {
     ("rest", False): StepsFromRest,
     ("rest", True): FlowFromRest,
     ("staged", False): Staged,
-    ("staged", True): Staged,
+    ("staged", True): StagedFlow,
 }
 
 

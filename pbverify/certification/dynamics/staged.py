@@ -33,7 +33,6 @@ from pbverify.staged import widths
 from pbverify.staged.batching import Batching, usual_batch_size
 from pbverify.staged.checkpoints import NO_CHECKPOINTS, Checkpoints
 from pbverify.staged.instalments import Instalments, one_way, standard_normal
-from pbverify.staged.rule_method import INTERVAL
 from pbverify.staged.run import Start, staged_run
 from pbverify.staged.stages import read_stages
 from pbverify.staged.trainers import Trainer, check_pairing, make_trainer
@@ -41,7 +40,6 @@ from pbverify.staged.training import Column, Failure, Loop, Moment, Training, tr
 from pbverify.staged.tuning import Point, Search
 
 _WEIGHTS = "h"
-_FLOW_STEPS = 128  # the places at which a flow can be kicked
 _USUAL_STEPS, _USUAL_IMPLICIT_STEPS = 256, 16
 _FEW_ROWS, _USUAL_STEPS_ON_MANY_ROWS = 5000, 1000
 _CHEAP_RUN = 2e8  # weights x rows of a batch x steps
@@ -54,12 +52,12 @@ class _OutsideAssumptions(InputError, Failure):
 
 
 @dataclass(frozen=True)
-class Course:
+class StagedCourse:
     plan: Plan
     instalments: tuple[Instalments, ...]  # for each stopping time
 
 
-class Staged(Dynamics[Course]):
+class Staged(Dynamics[StagedCourse]):
     start = "staged"
 
     def __init__(self, rule: Rule | Untraced, task: Task) -> None:
@@ -69,10 +67,8 @@ class Staged(Dynamics[Course]):
         self.own_loop = isinstance(source, Training)
         check_pairing(self.optimiser, model)
         _check_settings(task, self.own_loop)
-        if not (task.settings.batch_size or self.rule.flow or self.own_loop):
-            size = usual_batch_size(task.rows, task.settings.steps is not None)
-            task = replace(task, settings=replace(task.settings, batch_size=size))
-        self.task, self.clock = task, "horizon" if self.rule.flow else "steps"  # type: ignore[misc]
+        settings = replace(task.settings, batch_size=self.batch_size(task))
+        self.task = task = replace(task, settings=settings)
         self.stages, self.fixed = read_stages(task.settings.stages)
         self.stages.first_shares(model)
         given = resolve_hyper(self.rule, task.settings)
@@ -105,22 +101,19 @@ class Staged(Dynamics[Course]):
             )
 
     def tune(self, plan: Plan) -> Tuning:
-        search = self._search(plan)
+        search = self.search(plan)
         point, estimate = search.best()
         several = search.is_cheap and self.task.problem.builtin and point.widths and not plan.stops
-        found = Tuning(widths=point.widths, draws=_DRAWS if several else 1, estimate=estimate)
-        if self.rule.flow and not plan.stops:
-            found = replace(found, stop=_FLOW_STEPS * search.hyper_at(point)[INTERVAL])
-        elif not self.rule.flow:
-            stop = None if plan.stops else search.steps_at(point)
-            found = replace(found, hyper=search.hyper_at(point), stop=stop)
+        stop = None if plan.stops else self.tuned_stop(search, point)
+        hyper, draws = self.tuned_hyper(search, point), _DRAWS if several else 1
+        found = Tuning(hyper, stop, point.widths, draws, estimate=estimate)
         found = self._with_instalments(plan, found, search, point)
         self._refuse_learning_outside_weights()
         return found
 
     def trial(self, plan: Plan, tuning: Tuning) -> Tuning:
-        search, point = self._search(plan), Point(tuning.widths, *tuning.details["point"])
-        hyper, steps = self._length(plan.tuned(tuning).stops[-1], tuning.hyper)
+        search, point = self.search(plan), Point(tuning.widths, *tuning.details["point"])
+        hyper, steps = self.length(plan.tuned(tuning).stops[-1], tuning.hyper)
         try:
             self._loop(plan.hyper, hyper, steps)
         except InputError:  # the search has stepped outside what the rule assumes
@@ -129,22 +122,22 @@ class Staged(Dynamics[Course]):
         return replace(tuning, estimate=search.score_with(hyper, steps, point))
 
     def _with_instalments(self, plan: Plan, found: Tuning, search: Search, point: Point) -> Tuning:
-        lengths = (self._length(stop, found.hyper) for stop in plan.tuned(found).stops)
+        lengths = (self.length(stop, found.hyper) for stop in plan.tuned(found).stops)
         stages = [search.instalments(*length, point).to_json() for length in lengths]
         return replace(found, details={"stages": stages, "point": list(point[1:])})
 
-    def prepare(self, plan: Plan) -> Course:
+    def prepare(self, plan: Plan) -> StagedCourse:
         stored, sizes = plan.tuning.details.get("stages"), self.task.problem.model.sizes
         found = [Instalments.from_json(one, sizes) for one in stored or ()]
-        if [one.times[-1] for one in found] != [self._length(s, {})[1] for s in plan.stops]:
+        if [one.times[-1] for one in found] != [self.length(s, {})[1] for s in plan.stops]:
             raise InputError("the recorded stages do not end at the run's stopping times.")
-        return Course(plan, tuple(found))
+        return StagedCourse(plan, tuple(found))
 
-    def run(self, course: Course, draw: Draw) -> Iterator[Ending]:
+    def run(self, course: StagedCourse, draw: Draw) -> Iterator[Ending]:
         task, name = self.task, self.space.weights
         for stop, instalments in zip(course.plan.stops, course.instalments, strict=True):
             start = self._start(draw.start, one_way("start", draw.seed, draw.index, float(stop)))
-            loop = self._loop(course.plan.hyper, *self._length(stop, {}))
+            loop = self._loop(course.plan.hyper, *self.length(stop, {}))
             saved = self._checkpoints(
                 loop, instalments.times[-1], start, instalments.to_json(), start.seed
             )
@@ -163,12 +156,12 @@ class Staged(Dynamics[Course]):
     def losses(self, weights: np.ndarray) -> np.ndarray:
         return np.asarray(self.task.problem.model.losses(weights, self._rows), np.float64)
 
-    def injectivity(self, course: Course | None, ending: Ending | None) -> Assumption:
+    def injectivity(self, course: StagedCourse | None, ending: Ending | None) -> Assumption:
         return words.NOT_NEEDED
 
-    def account(self, course: Course, ending: Ending) -> Account:
+    def account(self, course: StagedCourse, ending: Ending) -> Account:
         plan = course.instalments[course.plan.stops.index(ending.stop)]
-        unit = ending.stop / _FLOW_STEPS if self.rule.flow else 1
+        unit = self.time_of_step(self.length(ending.stop, {})[0])
         story = (("Stages", words.stages(plan, unit)),)
         is_all_ours = isinstance(self.optimiser, Rule) and self.task.problem.builtin
         assumptions = words.BY_CONSTRUCTION if is_all_ours else words.OF_USERS_CODE
@@ -177,8 +170,28 @@ class Staged(Dynamics[Course]):
         settings = {"stages": plan.stages, "shuffle": self.task.settings.shuffle}
         return Account("rehearsals", story, assumptions, (words.KICKED,), settings=settings)
 
-    def remedy(self, course: Course, ending: Ending, cause: str) -> str | None:
+    def remedy(self, course: StagedCourse, ending: Ending, cause: str) -> str | None:
         return words.REMEDIES.get(cause)
+
+    # `StagedFlow` overrides the methods from here to `tuned_stop`, and `search`.
+
+    def batch_size(self, task: Task) -> int | None:
+        if task.settings.batch_size or self.own_loop:
+            return task.settings.batch_size
+        return usual_batch_size(task.rows, task.settings.steps is not None)
+
+    def length(self, stop: float, tuned: Mapping[str, float]) -> tuple[dict[str, float], int]:
+        """The hyperparameters and the number of steps with which training reaches `stop`."""
+        return dict(tuned), int(stop)
+
+    def time_of_step(self, hyper: Mapping[str, Any]) -> float:
+        return 1.0
+
+    def tuned_hyper(self, search: Search, point: Point) -> dict[str, float]:
+        return search.hyper_at(point)
+
+    def tuned_stop(self, search: Search, point: Point) -> float:
+        return search.steps_at(point)
 
     @cached_property
     def _rows(self) -> Any:
@@ -196,15 +209,10 @@ class Staged(Dynamics[Course]):
         rows = task.problem.rows if isinstance(self.optimiser, Rule) else self._rows
         return make_trainer(self.optimiser, task.problem.model, rows, batching)
 
-    def _length(self, stop: float, tuned: Mapping[str, float]) -> tuple[dict[str, float], int]:
-        if self.rule.flow:
-            return {**tuned, INTERVAL: stop / _FLOW_STEPS}, _FLOW_STEPS
-        return dict(tuned), int(stop)
-
     def _loop(self, given: Mapping[str, Any], tuned: Mapping[str, float], steps: int) -> Loop:
         hyper = {**given, **tuned}
         table = hyper_columns(self.rule, None, hyper, steps)
-        table[self.rule.clock] = np.arange(steps) * hyper.get(INTERVAL, 1.0)
+        table[self.rule.clock] = np.arange(steps) * self.time_of_step(hyper)
         if broken := broken_assumption(self.rule, table, self.task.dimension):
             raise _OutsideAssumptions(broken)
         columns = {name: Column(table[name]) for name, value in hyper.items() if callable(value)}
@@ -216,16 +224,14 @@ class Staged(Dynamics[Course]):
             np.zeros_like(scale) if self.task.centre is None else self.task.centre, scale, seed
         )
 
-    def _search(self, plan: Plan) -> Search:
-        task, flow, grids = self.task, self.rule.flow, plan.widths.grids
+    def search(self, plan: Plan) -> Search:
+        task, grids = self.task, plan.widths.grids
         free_step = STEP_SIZE in self.rule.hyperparameters and STEP_SIZE not in plan.hyper
-        if flow and free_step:
-            raise InputError("a flow's eta cannot be tuned beside its horizon. Give it a value.")
         if STEP_SIZE in task.settings.tunable and STEP_SIZE not in self.rule.hyperparameters:
             raise InputError("this optimiser's step size cannot be set, so it cannot be tuned.")
         usual = _USUAL_STEPS if task.rows <= _FEW_ROWS else _USUAL_STEPS_ON_MANY_ROWS
         usual = _USUAL_IMPLICIT_STEPS if self.rule.implicit else usual
-        length, steps = self._length(plan.stops[-1] if plan.stops else usual, {})
+        length, steps = self.length(plan.stops[-1] if plan.stops else usual, {})
         seed = one_way("trials", task.seed)
 
         def start(places: tuple[int, ...]) -> Start:
@@ -251,11 +257,11 @@ class Staged(Dynamics[Course]):
         return Search(
             model=task.problem.model,
             loop=loop,
-            step_size=INTERVAL if flow and not plan.stops else STEP_SIZE if free_step else None,
+            step_size=STEP_SIZE if free_step else None,
             steps=steps,
-            pace_takes_time=flow,
-            free_steps=not (plan.stops or flow),
-            is_cheap=work <= _CHEAP_RUN and not (flow or self.rule.implicit),
+            pace_takes_time=False,
+            free_steps=not plan.stops,
+            is_cheap=work <= _CHEAP_RUN and not self.rule.implicit,
             stages=self.stages,
             fixed=self.fixed,
             grids=dict(zip(self.groups if len(grids) > 1 else ["all"], grids, strict=False)),
@@ -271,7 +277,7 @@ class Staged(Dynamics[Course]):
         return self.task.problem.model.objective_value(weights, self.task.some_rows)
 
     def _checkpoints(self, loop: Loop, steps: int, start: Start, *scope: object) -> Checkpoints:
-        """The user's code has no text to compare, so it is told by the steps that it makes."""
+        """The user's code cannot be compared, so the weights after a few steps identify it."""
         journal = self.task.journal
         if not journal.folder:
             return NO_CHECKPOINTS
