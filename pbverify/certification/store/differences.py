@@ -3,7 +3,8 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,42 +19,46 @@ from pbverify.report.comparisons import BASELINES
 TOLERANCE = 1e-9  # another machine may add in another order
 _ROUNDING_ERROR = re.compile(r"(?<=relative error was )[\d.e+-]+")  # which is the machine's own
 _ROW_COUNT = re.compile(r"[\d,]+ rows(?=,|$)")
-# Absolute allowances, by how a path starts. In these sums a number near 0 is mostly rounding.
-_SLACKS = dict.fromkeys(("terms", "history", "comparisons"), TOLERANCE / 1000)
+
+# By the path of a value in the record, how far it may differ beyond the relative TOLERANCE.
+# "weights" is a share of the largest weight, and ANY leaves a value out of the comparison.
+Allowances = Mapping[str, float]
+ANY = math.inf
+# In these sums a number near 0 is mostly rounding.
+ROUNDING = dict.fromkeys(("terms", "history", "comparisons"), TOLERANCE / 1000)
 # A solve's probe may pass through a Cholesky factor, which nearly dependent rows leave ill defined.
-_SOLVE_SLACKS = {
+SOLVE_ROUTE = {
     **dict.fromkeys(("terms.volume", "history.volume"), 1e-3),
     **dict.fromkeys(("bound", "history.bound", "comparisons"), 1e-6),
 }
-# Training in float32 repeats only roughly on other hardware. This is allowed in a staged run's
-# risks, in its bound up to 1% of that, and in its weights beside the largest. A tenth of it is
-# allowed in nats per row.
-_ROUGHLY = 1e-3
+NO_TEST_ROWS = {"comparisons.test_risk": ANY}
+_LISTS = "which assumptions and which details of the model are listed"
 _WORDING = ("reason", "advice", "warnings", "story", "formula", "risk_name", "history")
+OTHER_RELEASE = dict.fromkeys((_LISTS, *_WORDING, *(f"comparisons.{b}" for b in BASELINES)), ANY)
+_ROUGHLY = 1e-3
 _NAMED = 5
 _ABSENT = object()
 
 
-def differences(
-    record: Record,
-    arrays: Arrays,
-    again: Certificate,
-    same_release: bool,
-    lacks_test: bool,
-    roughly: bool,
+def in_float32(again: Certificate) -> Allowances:
+    """For a staged run in float32, whose training repeats only roughly on other hardware."""
+    risks = "empirical_risk", "class_bounds", "comparisons", "history.risk", "history.bound"
+    nats = "terms.prior", "terms.volume", "history.prior", "history.volume"
+    return {
+        **dict.fromkeys((*risks, "weights"), _ROUGHLY),
+        **dict.fromkeys(nats, again.m * _ROUGHLY / 10),
+        "bound": _ROUGHLY * min(1, 10 * (again.bound or 0)),
+    }
+
+
+def between(
+    record: Record, arrays: Arrays, again: Certificate, allowances: Sequence[Allowances]
 ) -> list[str]:
-    """A sentence for each of the first few."""
-    replayed = json.loads(json.dumps(result_of(again)))
-    claimed, found = (_claims(side, lacks_test) for side in (record, replayed))
-    if not same_release:
-        claimed, found = _in_common(claimed, found)
-    slacks = _SLACKS | (_SOLVE_SLACKS if again.settings.get("volume") == "solve" else {})
-    if roughly:
-        risks = "empirical_risk", "class_bounds", "comparisons"
-        slacks |= dict.fromkeys((*risks, "history.risk", "history.bound", "weights"), _ROUGHLY)
-        slacks["bound"] = _ROUGHLY * min(1, 10 * (again.bound or 0))
-        nats = "terms.prior", "terms.volume", "history.prior", "history.volume"
-        slacks |= dict.fromkeys(nats, again.m * _ROUGHLY / 10)
+    """A sentence for each of the first few. Where allowances overlap, the widest holds."""
+    slacks = {path: max(one.get(path, 0) for one in allowances) for path in chain(*allowances)}
+    claimed, found = _claims(record), _claims(json.loads(json.dumps(result_of(again))))
+    if _LISTS in slacks:
+        _keep_what_both_list(claimed, found)
     changes = list(_differences(claimed, found, "", slacks))
     held = again._arrays.keys() & (
         {"initial", "final"} if record["version"] == 1 else again._arrays
@@ -68,17 +73,12 @@ def differences(
     return [*changes[:_NAMED], *more]
 
 
-def _claims(result: Record, lacks_test: bool) -> Record:
+def _claims(result: Record) -> Record:
     claims = dict(result["certificate"])
     claims["assumptions"] = [
         {key: _ROUNDING_ERROR.sub("", text) for key, text in one.items()}
         for one in claims["assumptions"]
     ]
-    claims["comparisons"] = {
-        name: value
-        for name, value in claims["comparisons"].items()
-        if not (lacks_test and name == "test_risk")
-    }
     # The data may have moved, or be in another format, so the verdict names it instead.
     claims["story"] = [
         [label, _ROW_COUNT.findall(text.partition("\n")[0])[-1:] if label == DATA else text]
@@ -87,23 +87,20 @@ def _claims(result: Record, lacks_test: bool) -> Record:
     return claims | {key: result[key] for key in ("model", "formula", "risk_name", "history")}
 
 
-def _in_common(claimed: Record, found: Record) -> tuple[Record, Record]:
-    """Another release may use other words, list other assumptions, and record more of a model."""
-    grades = [
-        {a["statement"]: a["grade"] for a in side["assumptions"]} for side in (claimed, found)
-    ]
-    sides = []
-    for side, own in zip((claimed, found), grades, strict=True):
-        kept = {key: value for key, value in side.items() if key not in _WORDING}
-        kept["assumptions"] = {text: own[text] for text in grades[0].keys() & grades[1]}
-        kept["comparisons"] = {k: v for k, v in side["comparisons"].items() if k not in BASELINES}
-        sides.append(kept)
+def _keep_what_both_list(claimed: Record, found: Record) -> None:
+    """Another release may list other assumptions, and record less of a model."""
+    old, new = ({a["statement"]: a["grade"] for a in s["assumptions"]} for s in (claimed, found))
+    claimed["assumptions"] = {text: grade for text, grade in old.items() if text in new}
+    found["assumptions"] = {text: grade for text, grade in new.items() if text in old}
     if claimed["model"]:
-        sides[0]["model"] = Predictor.from_dict(claimed["model"], {}).to_dict()
-    return json.loads(json.dumps(sides[0])), sides[1]
+        model = Predictor.from_dict(claimed["model"], {}).to_dict()
+        claimed["model"] = json.loads(json.dumps(model))
 
 
-def _differences(claimed: Any, found: Any, path: str, slacks: Mapping[str, float]) -> Iterator[str]:
+def _differences(claimed: Any, found: Any, path: str, slacks: Allowances) -> Iterator[str]:
+    slack = max((s for start, s in slacks.items() if f"{path}.".startswith(f"{start}.")), default=0)
+    if slack == ANY:
+        return
     if isinstance(claimed, list) and isinstance(found, list) and len(claimed) == len(found):
         claimed, found = dict(enumerate(claimed)), dict(enumerate(found))
     if isinstance(claimed, dict) and isinstance(found, dict):
@@ -113,7 +110,6 @@ def _differences(claimed: Any, found: Any, path: str, slacks: Mapping[str, float
                 claimed.get(key, _ABSENT), found.get(key, _ABSENT), inner, slacks
             )
         return
-    slack = max((s for start, s in slacks.items() if path.startswith(start)), default=0)
     if not _agree(claimed, found, slack):
         yield f"{path} is recorded as {_brief(claimed)}, but the replay gives {_brief(found)}."
 

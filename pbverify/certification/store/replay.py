@@ -24,8 +24,7 @@ from pbverify.certification.request import (
     read_rule,
 )
 from pbverify.certification.settings import Settings, listed, one_of, positive_number, whole_number
-from pbverify.certification.store import version_1
-from pbverify.certification.store.differences import differences
+from pbverify.certification.store import differences, version_1
 from pbverify.certification.store.folder import REPORT, ROWS, SETTINGS, WEIGHTS
 from pbverify.certification.store.freezing import thaw_rule, thaw_settings
 from pbverify.certification.store.journal import NO_JOURNAL
@@ -119,7 +118,15 @@ def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
     with trusting(folder):
         exact = all(np.array_equal(state[key], again._arrays.get(key, ())) for key in state)
         roughly = not exact and _trains_below_float64(request)
-        changes = differences(record, state, again, _is_same_release(record), lacks_test, roughly)
+        allowances = (
+            (differences.ROUNDING, True),
+            (differences.SOLVE_ROUTE, again.settings.get("volume") == "solve"),
+            (differences.NO_TEST_ROWS, lacks_test),
+            (differences.OTHER_RELEASE, not _is_same_release(record)),
+            (differences.in_float32(again), roughly),
+        )
+        granted = [allowance for allowance, applies in allowances if applies]
+        changes = differences.between(record, state, again, granted)
         if state and (changes or not exact):  # however near, other weights may have another risk
             opinion = on_stored_state(request, chooser, record, again._arrays | state)
             if opinion.status != "agrees":
