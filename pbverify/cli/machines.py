@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from pbverify.cli.progress import CACHE_NOT_WRITTEN
 from pbverify.errors import InputError
 
 _CACHE_BYTES = 512 * 2**20  # past this, what was used least recently is deleted
@@ -109,8 +110,9 @@ def reused_compilations() -> Iterator[None]:
     adopt(wanted)
     try:
         with warnings.catch_warnings():
-            # After a full disk, say. The code is then compiled as if it had never been stored.
-            warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation")
+            # A damaged entry is compiled again. The progress bar reports a failed write.
+            warnings.filterwarnings("ignore", "Error reading persistent compilation")
+            warnings.filterwarnings("always", CACHE_NOT_WRITTEN)
             yield
     finally:
         adopt(before)

@@ -9,6 +9,8 @@ from typing import Any
 from pbverify.cli.streams import discard
 from pbverify.text import printable
 
+CACHE_NOT_WRITTEN = "Error writing persistent compilation"  # how JAX's warning begins
+
 
 class _Expendable:
     """Standard error, whose failure must not cost the result of a run."""
@@ -52,7 +54,12 @@ def progress_bar() -> Iterator[Callable[[str, int, int | None], None]]:
         )
 
     def show(message: object, *_: object, **__: object) -> None:
-        console.print(f"warning: {printable(str(message))}", markup=False, highlight=False)
+        text = str(message)
+        if text.startswith(CACHE_NOT_WRITTEN):  # JAX says so again for each compilation
+            warnings.filterwarnings("ignore", CACHE_NOT_WRITTEN)
+            cause = text.partition("': ")[2]
+            text = f"compiled code could not be stored, so the next run will be slower: {cause}"
+        console.print(f"warning: {printable(text)}", markup=False, highlight=False)
 
     with bar, warnings.catch_warnings():
         warnings.showwarning = show  # above the bar, and with no line of source

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 
 import pbverify as pb
 from pbverify.cli import machines, main
+from pbverify.cli.progress import progress_bar
 from pbverify.numeric import devices
 
 # Neither the rows nor a batch divide among the devices, and the seeds leave a lane empty.
@@ -164,6 +166,15 @@ def test_a_damaged_entry_is_passed_over_in_silence(cache):
             assert jax.jit(lambda x: x * 5 + 1)(np.float32(2)) == 11
         for path in cache.glob("*-cache"):
             path.write_bytes(b"cut short")
+
+
+def test_a_failed_write_is_reported_once(cache, capsys):
+    with machines.reused_compilations(), progress_bar():
+        assert jax.jit(lambda x: x * 2 + 1)(np.float32(2)) == 5
+        shutil.rmtree(cache)
+        for factor in (3, 4):
+            assert jax.jit(lambda x, a=factor: x * a + 1)(np.float32(1)) == factor + 1
+    assert capsys.readouterr().err.count("could not be stored") == 1
 
 
 def test_a_folder_that_others_can_write_is_not_used(cache):
