@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Callable
+from typing import NamedTuple
 
 from pbverify.results.findings import Findings
 from pbverify.results.prose import reading_lines
@@ -20,6 +21,31 @@ _PREAMBLE = r"""\documentclass{article}
 \allowdisplaybreaks
 \begin{document}
 % The theorem needs only amsmath, amssymb and a theorem environment."""
+
+
+class _Words(NamedTuple):
+    """Where the theorem for a flow differs from that for steps."""
+
+    motion: str  # introduces the rule
+    subject: str  # what the formula is about
+    end: str  # the stopping time
+    total: str  # of the formula over the run, which is minus the volume term
+
+
+_STEPS = _Words(
+    motion=r"Step $k = 0, \dots, \mathsf{K} - 1$ takes $\mathbf{x}_k$ to $\mathbf{x}_{k+1}$ by "
+    r"these assignments in turn, where $\mathcal{C}$ may be that step's batch objective and a "
+    r"superscript $+$ marks a value after the step:",
+    subject=r"the Jacobian $J_k$ of step $k$ at $\mathbf{x}_k$",
+    end=r"\mathsf{K}",
+    total=r"\sum_{k=0}^{\mathsf{K}-1} \log\left|\det J_k\right|",
+)
+_FLOW = _Words(
+    motion=r"The state follows, for $0 \le t \le \mathsf{T}$, the flow",
+    subject=r"the field's divergence at $\mathbf{x}_t$",
+    end=r"\mathsf{T}",
+    total=r"\int_0^{\mathsf{T}} \operatorname{div} \, \mathrm{d}t",
+)
 
 
 def _aligned(lines: list[str], environment: str = "align*") -> str:
@@ -63,20 +89,22 @@ def formula_alone(found: Findings, formula: Expr) -> str:
 
 def theorem_document(found: Findings) -> str:
     typeset, injectivity = Typesetter(found.rule), found.injectivity
-    parts = [_PREAMBLE, r"\begin{theorem}", _setting(typeset), _aligned(typeset.statements())]
+    words = _FLOW if found.rule.flow else _STEPS
+    setting = f"{_setting(typeset)} {words.motion}"
+    parts = [_PREAMBLE, r"\begin{theorem}", setting, _aligned(typeset.statements())]
     own = stated(found.rule, found.analysis.quadratic)  # which _hypotheses sets as mathematics
     further = [a for a in found.assumptions if a not in own]
     items = [_objective(found), *_constants(typeset), *_hypotheses(typeset, injectivity)]
     items += [f"Further: {escape(sentence.rstrip('.'))}." for sentence in further]
     listed = "\n".join(rf"\item {item}" for item in items)
     parts += ["Assume the following.", r"\begin{enumerate}", listed, r"\end{enumerate}"]
-    parts.append(_density(typeset, found.formula))
+    parts.append(_density(typeset, words.subject, found.formula))
     remarks = [("Remark", injectivity.remark), ("Remark", found.obstacle)]
     if injectivity.verdict == "never":
         heading = "The step is not injective" if found.folds_only_in_places else "No bound follows"
         remarks.insert(0, (heading, injectivity.reason))
     else:
-        parts.append(_bound(typeset))
+        parts.append(_bound(typeset, words.end, words.total))
     parts.append(r"\end{theorem}")
     remarks += [("Warning", warning) for warning in found.warnings]
     parts += [
@@ -111,18 +139,9 @@ def _setting(typeset: Typesetter) -> str:
     state = ", ".join(typeset.drawn[variable] for variable in rule.state)
     scalars = [f"${typeset.drawn[v]}$" for v, kind in rule.state.items() if kind is Kind.SCALAR]
     spaces = r"in $\mathbb{R}^d$" + (f" but for the scalar {', '.join(scalars)}" if scalars else "")
-    if rule.flow:
-        motion = r"The state follows, for $0 \le t \le \mathsf{T}$, the flow"
-    else:
-        motion = (
-            r"Step $k = 0, \dots, \mathsf{K} - 1$ takes $\mathbf{x}_k$ to $\mathbf{x}_{k+1}$ by "
-            r"these assignments in turn, where $\mathcal{C}$ may be that step's batch objective "
-            r"and a superscript $+$ marks a value after the step:"
-        )
     return (
         rf"Let the state $\mathbf{{x}} = ({state})$ have its components {spaces}, and let "
-        rf"$\mathcal{{C}}$ be the training objective. Elementary functions act element-wise. "
-        + motion
+        rf"$\mathcal{{C}}$ be the training objective. Elementary functions act element-wise."
     )
 
 
@@ -170,13 +189,8 @@ def _hessian(matrix: str | None) -> str:
     return rf"${root}\nabla^2\mathcal{{C}}\,{root}$ everywhere"
 
 
-def _density(typeset: Typesetter, formula: Expr | None) -> str:
+def _density(typeset: Typesetter, subject: str, formula: Expr | None) -> str:
     rule = typeset.rule
-    subject = (
-        r"the field's divergence at $\mathbf{x}_t$"
-        if rule.flow
-        else r"the Jacobian $J_k$ of step $k$ at $\mathbf{x}_k$"
-    )
     if formula is None:
         return rf"Write ${quantity(rule)}$ for the value given by {subject}."
     lines = [f"{quantity(rule)} &= {typeset(formula)}", *typeset.take_definitions()]
@@ -184,16 +198,9 @@ def _density(typeset: Typesetter, formula: Expr | None) -> str:
     return f"Then{scope} {subject} satisfies\n{_aligned(lines)}"
 
 
-def _bound(typeset: Typesetter) -> str:
-    rule = typeset.rule
+def _bound(typeset: Typesetter, end: str, volume: str) -> str:
     m, delta, start, prior = map(typeset.own, ("m", r"\delta", r"\rho", r"\pi"))
     start = rf"{{{start}}}_0" if start != r"\rho" else r"\rho_0"
-    end = r"\mathsf{T}" if rule.flow else r"\mathsf{K}"
-    volume = (
-        r"\int_0^{\mathsf{T}} \operatorname{div} \, \mathrm{d}t"
-        if rule.flow
-        else rf"\sum_{{k=0}}^{{\mathsf{{K}}-1}} {quantity(rule)}"
-    )
     last = rf"\mathbf{{x}}_{{{end}}}"
     sample, risk = r"\mathcal{S}", r"\mathcal{L}"
     return rf"""Let the sample ${sample}$ consist of ${m}$ independent, identically distributed

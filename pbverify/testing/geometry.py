@@ -30,6 +30,10 @@ from pbverify.testing.search import (
 )
 from pbverify.testing.subject import State, Subject
 
+# The image of the form W, the c at which W is preserved, and what is then 0.
+_STEP_WORDS = "J'WJ", "1", "J'WJ - W"
+_FLOW_WORDS = "J'W + WJ", "0", "J'W + WJ"
+
 
 def has_phase_space(subject: Subject) -> bool:
     return list(subject.rule.state.values()) == [Kind.VECTOR] * 2
@@ -42,7 +46,8 @@ def form_judge(subject: Subject, factor: object = "1") -> Judge:
     """
     _momentum(subject, "a symplectic form")
     flow, is_symplectic = subject.rule.flow, factor == "1"
-    claim = None if factor is None else as_claim(subject, "0" if flow and is_symplectic else factor)
+    label, unchanged, change_label = _FLOW_WORDS if flow else _STEP_WORDS
+    claim = None if factor is None else as_claim(subject, unchanged if is_symplectic else factor)
 
     def measure(state: State, *rest: Any) -> tuple[Any, ...]:
         after, matrix, is_sound = jacobian(subject, state, *rest)
@@ -66,9 +71,8 @@ def form_judge(subject: Subject, factor: object = "1") -> Judge:
         tolerance = MARGIN * (error + spread(claims))
         if change <= tolerance:
             return None if tolerance < WIDEST else ILL_CONDITIONED, matrix
-        label = "J'W + WJ" if flow else "J'WJ"
         if is_symplectic:
-            evidence = {f"largest entry of {label}{'' if flow else ' - W'}": change}
+            evidence = {f"largest entry of {change_label}": change}
             return Failure("the symplectic form W is not preserved.", case, evidence), matrix
         evidence = {"the nearest c": found, f"largest entry of {label} - cW": change}
         evidence |= {"the factor": claims[0]} if claim else {}
@@ -130,9 +134,8 @@ def mirror_judge(subject: Subject, flips_momentum: bool) -> Judge:
                     else f"{v} after a second step with {change}"
                 )
                 evidence = {what: found[v][0], "it should be": expected[v][0]}
-                return Failure(f"the step is not undone with {change}.", case, evidence), matrices[
-                    0
-                ]
+                failure = Failure(f"the step is not undone with {change}.", case, evidence)
+                return failure, matrices[0]
             if tolerance > WIDEST * scale:
                 verdict = ILL_CONDITIONED
         return verdict, matrices[0]
