@@ -10,7 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from itertools import cycle, islice, product
 from typing import Any
 
@@ -23,17 +23,16 @@ from pbverify.certification.plan import Plan, Tuning
 from pbverify.certification.precision import own_jax_settings
 from pbverify.certification.ranking import Comparison, Row
 from pbverify.certification.request import Request, make_request, name_of, read_rule
-from pbverify.certification.settings import Settings, is_number, positive_number
+from pbverify.certification.settings import Settings, check_keywords, is_number, positive_number
 from pbverify.certification.setup import Setup, set_up
 from pbverify.certification.store.folder import refuse_to_overwrite
 from pbverify.certification.store.journal import NO_JOURNAL
 from pbverify.certification.task import Progress
 from pbverify.data.dataset import digest
-from pbverify.errors import InputError, did_you_mean
+from pbverify.errors import InputError
 from pbverify.loading import resolve
 from pbverify.numeric.devices import from_first_host
 from pbverify.rules.rule import Rule
-from pbverify.rules.tokens import plain_name
 from pbverify.staged.training import Training
 
 _STARTS = ("staged", "random", "rest")  # the first takes every rule, so it is tried first
@@ -88,9 +87,7 @@ class _Entry:
 def compare_rules(
     rules: Any, model: object, data: Any, budget: Any, given: Mapping[str, Any], progress: Progress
 ) -> Comparison:
-    known = [*_NOT_SETTINGS, *(field.name for field in fields(Settings))]
-    for name in given.keys() - known:
-        raise InputError(f"compare takes no '{name}'.{did_you_mean(name, known)}")
+    check_keywords("compare", given, _NOT_SETTINGS)
     settings = Settings(**{k: v for k, v in given.items() if k not in _NOT_SETTINGS})
     settings = replace(settings, baselines=given.get("baselines", True))
     named, clock = _named(rules), _Clock(positive_number("budget", budget), progress)
@@ -132,7 +129,7 @@ def _requests(
     request: Request, rules: Mapping[str, object], settings: Settings, starts: Sequence[str]
 ) -> dict[str, list[Request]]:
     """For each rule, one for each start that can take it."""
-    hyper = {plain_name(str(name)): value for name, value in (settings.hyper or {}).items()}
+    hyper = settings.plain_hyper
     known = {name: _defaults(rule) for name, rule in rules.items()}
     for name in (*hyper, *settings.tunable):
         if not any(name in defaults for defaults in known.values()):

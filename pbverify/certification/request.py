@@ -17,7 +17,6 @@ from pbverify.models.problem import as_model
 from pbverify.rules.defaults import concrete
 from pbverify.rules.python_objects import is_reference, load_object
 from pbverify.rules.rule import Rule
-from pbverify.rules.tokens import plain_name
 
 AUTO = "auto"
 LIBRARY = re.compile(r"(?i)\s*(optax|torch)\s*[:.](?!=)")
@@ -28,7 +27,7 @@ _TABLE_MODELS = ("linear", "features:256")
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     """Where the data came from, so that it can be read again."""
 
     name: str | None  # a path or a built-in name; None for rows given in Python
@@ -55,7 +54,7 @@ class Request:
     rule: Rule | Untraced
     models: tuple[str | Model, ...]  # the best is certified
     data: Dataset
-    source: Source
+    source: DataSource
     settings: Settings
     replaces: bool = False  # whether it overwrites an earlier run in its folder
 
@@ -89,7 +88,7 @@ def make_request(
         dataset = replace(dataset, labelled=True)
     name = os.fspath(data) if is_path(data) or isinstance(data, str) else None
     kinds = {str(key): kind for key, kind in (columns or {}).items()}
-    source = Source(name, target, kinds, test is not None)
+    source = DataSource(name, target, kinds, test is not None)
     if isinstance(model, str) and model.strip().lower() == AUTO:
         # A given width or matrix was meant for one model, and the simplest is the likeliest.
         shaped = (settings.sigma, settings.prior, settings.centre)
@@ -116,7 +115,7 @@ def read_rule(given: object, settings: Settings) -> tuple[Rule | Untraced, Setti
         raise InputError(f"{error} {_AS_IT_IS}") from None
     if rule.origin and rule.origin.bindings:
         raise InputError(f"a part of {name} has no translation into the notation. {_AS_IT_IS}")
-    hyper = {plain_name(str(name)): value for name, value in (settings.hyper or {}).items()}
+    hyper = settings.plain_hyper
     written = {name: text for name, text in hyper.items() if _is_definition(rule, name, text)}
     if written:
         settings = replace(settings, hyper={k: v for k, v in hyper.items() if k not in written})

@@ -1,7 +1,7 @@
 """Everything that a user may set, checked as far as it can be without the rule and the model."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
 from decimal import Decimal
 from fractions import Fraction
@@ -94,8 +94,20 @@ class Settings:
             object.__setattr__(self, "tune", _names(self.tune))
 
     @property
+    def plain_hyper(self) -> dict[str, Any]:
+        """Under the names as a rule spells them: beta1 for β₁."""
+        return {plain_name(str(name)): value for name, value in (self.hyper or {}).items()}
+
+    @property
     def tunable(self) -> list[str]:
         return [plain_name(name) for name in self.tune or ()]
+
+
+def check_keywords(function: str, given: Iterable[str], others: Iterable[str]) -> None:
+    """Each must be a setting, or one of the `others`."""
+    known = [*others, *(field.name for field in fields(Settings))]
+    for name in set(given) - set(known):
+        raise InputError(f"{function} takes no '{name}'.{did_you_mean(name, known)}")
 
 
 def _labels(given: Any) -> list[Any]:

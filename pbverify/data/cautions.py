@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pbverify.data.dataset import Column, Dataset, name_key
+from pbverify.data.dataset import Dataset, TableColumn, name_key
 
 _MANY_DUPLICATES = 0.05
 _LOPSIDED = 0.95
@@ -32,7 +32,7 @@ def cautions(data: Dataset, builtin: bool) -> Iterator[str]:
         yield from _balance(values, np.bincount(labels))
 
 
-def _columns(columns: tuple[Column, ...], x: np.ndarray, copying: np.ndarray) -> Iterator[str]:
+def _columns(columns: tuple[TableColumn, ...], x: np.ndarray, copying: np.ndarray) -> Iterator[str]:
     counting = (x[1:] == x[:-1] + 1).all(axis=0) & (len(x) > 10)
     for j, column in enumerate(columns):
         remedy = f"leave it out with --column '{column.name}=ignore'."
@@ -76,7 +76,7 @@ def _duplicates(x: np.ndarray, labels: np.ndarray, left_out: np.ndarray | None) 
         )
 
 
-def _is_identifier(column: Column, values: np.ndarray, counts_up: bool) -> bool:
+def _is_identifier(column: TableColumn, values: np.ndarray, counts_up: bool) -> bool:
     if column.categories is not None:
         return len(column.categories) > max(len(values) / 2, 10)
     named = re.search(r"\b(id|index)$", name_key(column.name)) is not None

@@ -16,7 +16,7 @@ FIRST_SPARSE = "feature 0"  # which a libsvm file has only if it counts from 0
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     name: str
     categories: tuple[str, ...] | None = None  # None for numbers
     gaps: bool = False  # whether every way of writing a missing value is read as the category ""
@@ -26,7 +26,7 @@ class Column:
         return {"name": self.name, "categories": self.categories, **gaps}
 
     @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> "Column":
+    def from_dict(cls, stored: dict[str, Any]) -> "TableColumn":
         categories = None if stored["categories"] is None else tuple(stored["categories"])
         return cls(stored["name"], categories, stored.get("gaps", False))
 
@@ -36,7 +36,7 @@ class Features:
     """One example to a row. A category is its index in its column's list; a gap is NaN."""
 
     values: np.ndarray
-    columns: tuple[Column, ...] | None = None  # None for a bare array
+    columns: tuple[TableColumn, ...] | None = None  # None for a bare array
     open_ended: bool = False  # the file does not say how many columns there are, as in libsvm
 
     @property

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from pbverify.data.dataset import FIRST_SPARSE, Column, Dataset, Features, check_size, name_key
+from pbverify.data.dataset import FIRST_SPARSE, Dataset, Features, TableColumn, check_size, name_key
 from pbverify.data.missing import MISSING
 from pbverify.data.rows import unit_rows
 from pbverify.errors import InputError
@@ -25,7 +25,7 @@ _TARGET_UNIT = 2.0  # standard deviations: the error at which the squared loss r
 class Preparation:
     normalize: str
     shape: tuple[int, ...]  # of one row
-    columns: tuple[Column, ...] | None = None  # with the categories that get an indicator
+    columns: tuple[TableColumn, ...] | None = None  # with the categories that get an indicator
     centres: tuple[float, ...] = ()  # of each column of numbers
     spreads: tuple[float, ...] = ()
     target_centre: float = 0.0
@@ -97,7 +97,7 @@ class Preparation:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Preparation":
-        columns = stored["columns"] and tuple(map(Column.from_dict, stored["columns"]))
+        columns = stored["columns"] and tuple(map(TableColumn.from_dict, stored["columns"]))
         tuples: dict[str, Any] = {
             key: tuple(stored[key]) for key in ("shape", "centres", "spreads")
         } | {"gaps": tuple(stored.get("gaps", ()))}
@@ -161,7 +161,7 @@ def _moments(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.nanmean(units, axis=0) * size, np.where(spreads > 0, spreads, size)
 
 
-def _spanned(seen: Features) -> tuple[Column, ...]:
+def _spanned(seen: Features) -> tuple[TableColumn, ...]:
     """The columns up to the last that these rows use. Index 0 counts only if they use it."""
     columns = seen.columns or ()
     used = [j for j, c in enumerate(columns) if c.categories or seen.values[:, j].any()]
@@ -170,7 +170,7 @@ def _spanned(seen: Features) -> tuple[Column, ...]:
     return columns[int(used[0] > 0 and columns[0].name == FIRST_SPARSE) : used[-1] + 1]
 
 
-def _only(given: Features, columns: tuple[Column, ...]) -> Features:
+def _only(given: Features, columns: tuple[TableColumn, ...]) -> Features:
     names = {column.name for column in columns}
     kept = {j: column for j, column in enumerate(given.columns or ()) if column.name in names}
     return Features(given.values[:, list(kept)], tuple(kept.values()))
@@ -181,14 +181,14 @@ def _some(names: list[str]) -> str:
     return f"column{'s' * (len(names) > 1)} {', '.join(names[:_NAMED])}{others}"
 
 
-def _common(column: Column, indices: np.ndarray) -> Column:
+def _common(column: TableColumn, indices: np.ndarray) -> TableColumn:
     """The categories that recur. A list that the other rows had shaped would void the bound."""
     if column.categories is None:
         return column
     seen, counts = np.unique(indices.astype(int), return_counts=True)
     commonest = np.sort(np.argsort(-counts, kind="stable")[:MOST_CATEGORIES])
     kept = tuple(column.categories[seen[i]] for i in commonest if counts[i] > 1)
-    return Column(column.name, kept, column.gaps and any(map(MISSING.fullmatch, kept)))
+    return TableColumn(column.name, kept, column.gaps and any(map(MISSING.fullmatch, kept)))
 
 
 def _indicators(indices: np.ndarray, listed: tuple[str, ...], kept: tuple[str, ...]) -> np.ndarray:

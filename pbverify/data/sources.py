@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 import numpy as np
 
 from pbverify.data.arrays import from_named_arrays, from_rows, named_features
-from pbverify.data.dataset import Column, Dataset, Features
+from pbverify.data.dataset import Dataset, Features, TableColumn
 from pbverify.data.files import read_file
 from pbverify.data.idx import read_folder
 from pbverify.data.rows import Rows, as_numbers, as_pair
@@ -23,12 +23,12 @@ DIGITS = "digits"
 KINDS = ("number", "category", "ignore", "decimal-point", "decimal-comma")
 
 
-class Arrays(NamedTuple):
+class TrainAndTest(NamedTuple):
     train: Rows
     test: Rows | None
 
 
-def load_data(source: str | os.PathLike[str], target: str | None = None) -> Arrays:
+def load_data(source: str | os.PathLike[str], target: str | None = None) -> TrainAndTest:
     """The rows `(X, y)` of "digits", a folder or a file, and its test rows if it has any.
 
     A missing number is NaN, and rows with no target are left out.
@@ -40,7 +40,7 @@ def load_data(source: str | os.PathLike[str], target: str | None = None) -> Arra
             "file itself to certify."
         )
     test = None if data.test is None else (data.test.x.values, data.test.y)
-    return Arrays((data.x.values, data.y), test)
+    return TrainAndTest((data.x.values, data.y), test)
 
 
 def read_data(source: Any, target: Any = None, columns: Any = None, test: Any = None) -> Dataset:
@@ -56,7 +56,7 @@ def read_data(source: Any, target: Any = None, columns: Any = None, test: Any = 
     return replace(data, test=_dataset(test, target, marks, data, "test data"))
 
 
-def read_features(source: Any, columns: tuple[Column, ...] | None) -> Features:
+def read_features(source: Any, columns: tuple[TableColumn, ...] | None) -> Features:
     """New rows for a model. A table's columns are matched by name, and an array's by position."""
     found = open_source(source, columns[0].name if columns else None, "rows")
     if isinstance(found, dict):

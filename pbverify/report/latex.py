@@ -6,14 +6,11 @@ from typing import Any
 from pbverify import __version__
 from pbverify.report.comparisons import BASELINES
 from pbverify.report.statement import CITATION, inequality
+from pbverify.rules.latex import SPECIALS
 from pbverify.text import complement, rounded_up
 
-_SPECIAL = {
-    **{character: f"\\{character}" for character in "&%$#_{}"},
-    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
-    **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}"},
-    **{"*": "{*}", '"': "''", "\n": "; "},
-}
+# In a table, [ and * after a line break would be read as its options.
+_SPECIAL = SPECIALS | {"[": "{[}", "]": "{]}", "*": "{*}", '"': "''", "\n": "; "}
 _DESCRIBED = ("Rule", "Data", "Model", "Objective", "Training", "Prior")
 
 

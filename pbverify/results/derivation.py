@@ -1,21 +1,13 @@
 """`derive`: a rule's formula, whether its step is injective, and its geometric properties."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from numbers import Integral
 from typing import Any
 
 from pbverify.errors import InputError
-from pbverify.results.findings import Findings, examine
-from pbverify.results.prose import (
-    condition_of,
-    explained,
-    injectivity_block,
-    listed,
-    quantity,
-    reading_of,
-    rule_blocks,
-)
+from pbverify.results.findings import examine
+from pbverify.results.prose import condition_of, injectivity_block, listed, quantity, rule_blocks
+from pbverify.results.result import RuleResult
 from pbverify.results.theorem import formula_alone, notebook_summary, theorem_document
 from pbverify.rules import typesetting
 from pbverify.rules.expr import Expr, contains
@@ -30,10 +22,7 @@ _KEYS = (
 _MAX_DIMENSION, _MAX_INVERTED = 16, 4
 
 
-@dataclass(frozen=True, repr=False)
-class Derivation:
-    _found: Findings
-
+class Derivation(RuleResult):
     @property
     def rule(self) -> str:
         """The rule in the notation. For traced code, this is what the code really does."""
@@ -44,11 +33,6 @@ class Derivation:
         """log|det J| of one step, or a flow's divergence. None if no formula was established."""
         found = self._found
         return None if found.formula is None else show(found.formula, found.rule)
-
-    @property
-    def injective(self) -> str:
-        """One of "always", "conditional", "never" and "unknown"."""
-        return self._found.injectivity.verdict
 
     @property
     def condition(self) -> str | None:
@@ -63,16 +47,6 @@ class Derivation:
         return " ".join(dict.fromkeys(filter(None, sentences)))
 
     @property
-    def reading(self) -> dict[str, list[str]]:
-        """The names that were taken as `state` and as `hyperparameters`."""
-        return reading_of(self._found.rule)
-
-    @property
-    def warnings(self) -> list[str]:
-        """Likely misreadings of the text, and results that the checker could not test."""
-        return self._found.warnings
-
-    @property
     def assumptions(self) -> list[str]:
         """What the formula takes for granted."""
         return self._found.assumptions
@@ -84,10 +58,6 @@ class Derivation:
 
     def to_dict(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in _KEYS}
-
-    def explain(self) -> str:
-        """The elimination, step by step."""
-        return self._found.mistraced or explained(self._found.analysis)
 
     def series(self, n: int) -> str:
         """The formula expanded in `eta`, up to O(eta^(n + 1))."""
@@ -173,8 +143,7 @@ class Derivation:
         return "\n".join(blocks)
 
     def __repr__(self) -> str:
-        warned = f", warnings={self.warnings!r}" * bool(self.warnings)
-        return f"Derivation(logdet={self.logdet!r}, injective={self.injective!r}{warned})"
+        return self._repr(f"logdet={self.logdet!r}")
 
     def _repr_latex_(self) -> str:
         formula = self._found.formula

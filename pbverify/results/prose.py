@@ -6,16 +6,11 @@ from pbverify.rules.analysis import Injectivity
 from pbverify.rules.expr import Kind, names_in
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.analysis import Analysis
 from pbverify.text import labelled
 
 
 def quantity(rule: Rule) -> str:
     return "Divergence" if rule.flow else "log|det J|"
-
-
-def reading_of(rule: Rule) -> dict[str, list[str]]:
-    return {"state": list(rule.state), "hyperparameters": list(rule.hyperparameters)}
 
 
 def reading_lines(rule: Rule) -> list[str]:
@@ -61,11 +56,3 @@ def injectivity_block(found: Injectivity, rule: Rule) -> str:
     if condition := condition_of(found, rule):
         headline += f": {condition}"
     return labelled("Injective", f"{headline}\n{found.reason} {found.remark or ''}")
-
-
-def explained(analysis: Analysis) -> str:
-    blocks = [
-        labelled(f"Step {number}", "\n".join([heading, *(f"  {line}" for line in lines)]))
-        for number, (heading, lines) in enumerate(analysis.explanation(), start=1)
-    ]
-    return "\n".join(blocks)

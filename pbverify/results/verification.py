@@ -5,15 +5,9 @@ from typing import Any
 
 from pbverify.errors import InputError
 from pbverify.geometry import Decision
-from pbverify.results.findings import Findings, examine
-from pbverify.results.prose import (
-    explained,
-    injectivity_block,
-    listed,
-    quantity,
-    reading_of,
-    rule_blocks,
-)
+from pbverify.results.findings import examine
+from pbverify.results.prose import injectivity_block, listed, quantity, rule_blocks
+from pbverify.results.result import RuleResult
 from pbverify.results.theorem import notebook_summary
 from pbverify.rules import typesetting
 from pbverify.rules.expr import Expr, nodes
@@ -30,13 +24,12 @@ _RELATIONS = {"proved": "=", "refuted": r"\ne", "unknown": r"\stackrel{?}{=}"}
 
 
 @dataclass(frozen=True, repr=False)
-class Verification:
-    _found: Findings
+class Verification(RuleResult):
     _claim_text: str  # the formula, or the property's name
     _claim: Expr | None
     _judgement: Judgement | Decision
     _checks: tuple[str, ...]  # what the checker said of the verdict
-    _warnings: tuple[str, ...]
+    _warnings: tuple[str, ...]  # as they stood then: printing may lead to further checks
 
     @property
     def verdict(self) -> str:
@@ -53,10 +46,6 @@ class Verification:
         return self._found.with_caveats(self._judgement.assumptions)
 
     @property
-    def injective(self) -> str:
-        return self._found.injectivity.verdict
-
-    @property
     def reason(self) -> str:
         # A right formula for a step that folds is the trap that these sentences are for.
         found = self._found.injectivity
@@ -64,13 +53,7 @@ class Verification:
         return " ".join(filter(None, (self._judgement.reason, *folds)))
 
     @property
-    def reading(self) -> dict[str, list[str]]:
-        """The names that were taken as `state` and as `hyperparameters`."""
-        return reading_of(self._found.rule)
-
-    @property
     def warnings(self) -> list[str]:
-        """Likely misreadings of the text, and results that the checker could not test."""
         return list(self._warnings)
 
     @property
@@ -81,10 +64,6 @@ class Verification:
     def to_dict(self) -> dict[str, Any]:
         keys = _KEYS + ("factor",) * isinstance(self._judgement, Decision)
         return {key: getattr(self, key) for key in keys}
-
-    def explain(self) -> str:
-        """The elimination that gives the true formula, step by step."""
-        return self._found.mistraced or explained(self._found.analysis)
 
     def __str__(self) -> str:
         found, rule = self._found, self._found.rule
@@ -104,8 +83,7 @@ class Verification:
         return "\n".join([*blocks, *listed("Checked", self._checks)])
 
     def __repr__(self) -> str:
-        warned = f", warnings={self.warnings!r}" * bool(self.warnings)
-        return f"Verification(verdict={self.verdict!r}, injective={self.injective!r}{warned})"
+        return self._repr(f"verdict={self.verdict!r}")
 
     def _repr_latex_(self) -> str:
         def statement(typeset: typesetting.Typesetter) -> str:

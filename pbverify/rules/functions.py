@@ -21,7 +21,7 @@ _MODULES = {"jax": "jax.numpy", "arb": "flint"}
 
 
 @dataclass(frozen=True)
-class Interval:
+class RealInterval:
     """An end that is None is at infinity. `closed` says whether the finite ends belong to it."""
 
     low: Expr | None = None
@@ -34,7 +34,7 @@ class Interval:
         return [node(op + "=" * self.closed, x, end) for op, end in ends if end is not None]
 
 
-_REALS = Interval()
+_REALS = RealInterval()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +42,9 @@ class Function:
     name: str
     derivative: Rewrite  # wherever the function is defined and `switch` is not zero
     aliases: tuple[str, ...] = ()
-    domain: Interval = _REALS
+    domain: RealInterval = _REALS
     pole: Rewrite | None = None  # the function is also undefined where this is zero
-    range: Interval = _REALS
+    range: RealInterval = _REALS
     # A "cusp" is an infinite slope at an end of the domain, and a "kink" a finite change of slope.
     smoothness: Literal["smooth", "cusp", "kink", "jump"] = "smooth"
     switch: Rewrite | None = None  # zero exactly at the cusps, kinks or jumps
@@ -92,8 +92,8 @@ def _imported(module: str, name: str) -> Value:
 
 
 _sqrt, _exp, _log, _sin, _cos = map(_of, ("sqrt", "exp", "log", "sin", "cos"))
-_POSITIVE, _NON_NEGATIVE = Interval(ZERO), Interval(ZERO, closed=True)
-_WITHIN_ONE, _UP_TO_ONE = Interval(-ONE, ONE), Interval(-ONE, ONE, closed=True)
+_POSITIVE, _NON_NEGATIVE = RealInterval(ZERO), RealInterval(ZERO, closed=True)
+_WITHIN_ONE, _UP_TO_ONE = RealInterval(-ONE, ONE), RealInterval(-ONE, ONE, closed=True)
 
 _ROWS = (
     Function(
@@ -160,7 +160,7 @@ _ROWS = (
         "atan",
         lambda x: ONE / (ONE + x**TWO),
         aliases=("arctan",),
-        range=Interval(-PI / TWO, PI / TWO),
+        range=RealInterval(-PI / TWO, PI / TWO),
         monotone="increasing",
         parity="odd",
         inverse=_of("tan"),
@@ -172,7 +172,7 @@ _ROWS = (
         lambda x: ONE / _sqrt((ONE - x) * (ONE + x)),
         aliases=("arcsin",),
         domain=_UP_TO_ONE,
-        range=Interval(-PI / TWO, PI / TWO, closed=True),
+        range=RealInterval(-PI / TWO, PI / TWO, closed=True),
         smoothness="cusp",
         switch=lambda x: ONE - x**TWO,
         monotone="increasing",
@@ -193,7 +193,7 @@ _ROWS = (
     Function(
         "cosh",
         _of("sinh"),
-        range=Interval(ONE, closed=True),
+        range=RealInterval(ONE, closed=True),
         parity="even",
         definition=lambda x: (_exp(x) + _exp(-x)) / TWO,
     ),
@@ -239,7 +239,7 @@ _ROWS = (
     Function(
         "sigmoid",
         lambda x: node("sigmoid", x) * node("sigmoid", -x),
-        range=Interval(ZERO, ONE),
+        range=RealInterval(ZERO, ONE),
         monotone="increasing",
         inverse=lambda y: _log(y / (ONE - y)),
         definition=lambda x: ONE / (ONE + _exp(-x)),
@@ -263,7 +263,7 @@ _ROWS = (
     Function(
         "log1p",
         lambda x: ONE / (ONE + x),
-        domain=Interval(-ONE),
+        domain=RealInterval(-ONE),
         monotone="increasing",
         inverse=_of("expm1"),
         definition=lambda x: _log(ONE + x),
@@ -273,7 +273,7 @@ _ROWS = (
     Function(
         "expm1",
         _exp,
-        range=Interval(-ONE),
+        range=RealInterval(-ONE),
         monotone="increasing",
         inverse=_of("log1p"),
         definition=lambda x: _exp(x) - ONE,

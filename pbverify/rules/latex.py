@@ -11,7 +11,7 @@ from pbverify.rules.printing import ATOM, COMPARISON, POWER, PRODUCT, SUM, Print
 
 _LETTERS = {word: rf"\{word}" for word in GREEK} | {"lam": r"\lambda", "eps": r"\epsilon"}
 _RELATIONS = {"<=": r"\le", ">=": r"\ge", "==": "=", "!=": r"\ne"}
-_SPECIALS = {
+SPECIALS = {
     **{character: rf"\{character}" for character in "#$%&_{}"},
     "\\": r"\textbackslash{}",
     "^": r"\textasciicircum{}",
@@ -20,7 +20,7 @@ _SPECIALS = {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
 }
-_SPECIALS_IN_MATHEMATICS = _SPECIALS | {
+_SPECIALS_IN_MATHEMATICS = SPECIALS | {
     **{"\\": r"\backslash{}", "^": r"\hat{\ }", "~": r"{\sim}"},
     **{"<": "{<}", ">": "{>}", "|": r"\vert{}"},
 }
@@ -41,7 +41,7 @@ _CALLS = {
 def escape(text: str) -> str:
     """Text that stays text."""
     return "".join(
-        _SPECIALS.get(c, c) if " " <= c <= "~" else " " if c.isspace() else f"[U+{ord(c):04X}]"
+        SPECIALS.get(c, c) if " " <= c <= "~" else " " if c.isspace() else f"[U+{ord(c):04X}]"
         for c in text
     )
 

@@ -67,8 +67,12 @@ class Rule:
     @property
     def names(self) -> tuple[str, ...]:
         """Every name that the rule gives a meaning to."""
-        constants = (*self.matrices, *self.vectors, *self.noises, *self.functions, *self.potentials)
-        return (*self.state, *self.hyperparameters, *constants, *self.temporaries)
+        return (*self.state, *self.hyperparameters, *self.non_scalars, *self.temporaries)
+
+    @property
+    def non_scalars(self) -> tuple[str, ...]:
+        """The declared names that are neither state nor numbers."""
+        return (*self.matrices, *self.vectors, *self.noises, *self.functions, *self.potentials)
 
     @property
     def clock(self) -> str:

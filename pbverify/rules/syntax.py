@@ -100,9 +100,7 @@ def parse_expression(text: str, paper: bool | None = None, style: Style = ()) ->
     return tree
 
 
-def parse_statements(text: str, paper: bool | None = None) -> list[Statement]:
-    if paper is None:
-        return either_way(text, lambda paper: parse_statements(text, paper))
+def parse_statements(text: str, paper: bool) -> list[Statement]:
     parser = _Parser(text, paper)
     statements: list[Statement] = []
     parser.skip_ends()

@@ -17,19 +17,19 @@ from pbverify.testing.geometry import form_judge, mirror_judge
 from pbverify.testing.jacobian import logdet_judge
 from pbverify.testing.matching import paired_judge, pairs_of, step_in_terms_of
 from pbverify.testing.search import EXAMPLES, Judge, Options, search
-from pbverify.testing.subject import Source, Subject
+from pbverify.testing.subject import RuleSource, Subject
 
 __tracebackhide__ = True  # pytest then shows the user's line and the counterexample
 
 
-class Settings(TypedDict, total=False):
+class SearchKeywords(TypedDict, total=False):
     params: Any
     hyper: Mapping[str, Any] | None
     examples: int
     seed: int
 
 
-def assert_logdet(rule: object, claim: object = None, **settings: Unpack[Settings]) -> None:
+def assert_logdet(rule: object, claim: object = None, **settings: Unpack[SearchKeywords]) -> None:
     """The claim is log|det J| of one step, or a flow's divergence, as autodiff finds it.
 
     It is a formula, or a function in JAX, NumPy or PyTorch that takes by name what it needs of the
@@ -46,17 +46,19 @@ def assert_logdet(rule: object, claim: object = None, **settings: Unpack[Setting
     _check("logdet", rule, judge, **settings)
 
 
-def assert_volume_preserving(rule: object, **settings: Unpack[Settings]) -> None:
+def assert_volume_preserving(rule: object, **settings: Unpack[SearchKeywords]) -> None:
     """|det J| = 1, or a flow's divergence is 0. A step that folds can still pass."""
     _check("volume", rule, lambda subject: logdet_judge(subject, "0", must_tell=True), **settings)
 
 
-def assert_symplectic(rule: object, **settings: Unpack[Settings]) -> None:
+def assert_symplectic(rule: object, **settings: Unpack[SearchKeywords]) -> None:
     """The step or flow preserves the canonical symplectic form of its two state vectors."""
     _check("symplectic", rule, form_judge, **settings)
 
 
-def assert_conformal(rule: object, factor: object = None, **settings: Unpack[Settings]) -> None:
+def assert_conformal(
+    rule: object, factor: object = None, **settings: Unpack[SearchKeywords]
+) -> None:
     """The step multiplies the symplectic form by a number, which must be `factor` if one is given.
 
     That is written as a claim is. For a flow it is the rate: -gamma for a factor exp(-gamma*t).
@@ -64,24 +66,28 @@ def assert_conformal(rule: object, factor: object = None, **settings: Unpack[Set
     _check("conformal", rule, lambda subject: form_judge(subject, factor), **settings)
 
 
-def assert_reversible(rule: object, **settings: Unpack[Settings]) -> None:
+def assert_reversible(rule: object, **settings: Unpack[SearchKeywords]) -> None:
     """Flipping the momentum before and after the step gives its inverse."""
     _check("reversible", rule, lambda subject: mirror_judge(subject, True), **settings)
 
 
-def assert_symmetric(rule: object, **settings: Unpack[Settings]) -> None:
+def assert_symmetric(rule: object, **settings: Unpack[SearchKeywords]) -> None:
     """Negating `eta` gives the step's inverse."""
     _check("symmetric", rule, lambda subject: mirror_judge(subject, False), **settings)
 
 
-def assert_invertible(rule: object, inverse: object = None, **settings: Unpack[Settings]) -> None:
+def assert_invertible(
+    rule: object, inverse: object = None, **settings: Unpack[SearchKeywords]
+) -> None:
     """No second state with the same image is found, and any known inverse undoes the step.
 
     `inverse` is a rule or a step function, given the state after step k and the same k. An
     inverse that the derivation writes out is tested too.
     """
     undoing = (
-        None if inverse is None else Source(inverse, settings.get("params"), settings.get("hyper"))
+        None
+        if inverse is None
+        else RuleSource(inverse, settings.get("params"), settings.get("hyper"))
     )
 
     def judge(subject: Subject) -> Judge:
@@ -108,7 +114,7 @@ def assert_same_step(
     State pairs up by name and then in order, and hyperparameters by name; `names` maps the step's
     names to the rule's. A hyperparameter that only one side has stays at its default.
     """
-    mine, reference = Source(step, params, hyper), Source(rule, params, hyper)
+    mine, reference = RuleSource(step, params, hyper), RuleSource(rule, params, hyper)
     pairs = pairs_of(mine, reference, names or {})
     options = Options(reference.hyper, examples, seed, mine.blind_spot or reference.blind_spot)
     judges = {theirs: paired_judge(ours, theirs, names or {}) for theirs, ours in pairs.items()}
@@ -124,7 +130,7 @@ def _check(
     examples: int = EXAMPLES,
     seed: int = 0,
 ) -> None:
-    source = Source(rule, params, hyper)
+    source = RuleSource(rule, params, hyper)
     _require(
         name, source.subjects(), judge, Options(source.hyper, examples, seed, source.blind_spot)
     )

@@ -13,7 +13,7 @@ from pbverify.errors import InputError
 from pbverify.numeric.evaluate import Evaluator
 from pbverify.rules.analysis import Injectivity
 from pbverify.rules.expr import Expr, name, nodes, substitute
-from pbverify.testing.search import UNDEFINED, Example, Failure, Judge, Skip
+from pbverify.testing.search import UNDEFINED, Example, FailedCase, Judge, Skip
 from pbverify.testing.strategies import holds
 from pbverify.testing.subject import State, Step, Subject
 from pbverify.tracing.quick import compile_quickly
@@ -33,7 +33,7 @@ def invertible_judge(subject: Subject, inverses: Sequence[Step]) -> Judge:
         )
     run = compile_quickly(lambda *arguments: _explore(subject, inverses, *arguments))
 
-    def judge(case: Example) -> Failure | Skip | None:
+    def judge(case: Example) -> FailedCase | Skip | None:
         case = _off_the_grid(case)
         known = {**case.hyper, "d": case.dimension, "k": case.k}
         if not holds(rule.assumptions, known | case.state):
@@ -55,14 +55,14 @@ def invertible_judge(subject: Subject, inverses: Sequence[Step]) -> Judge:
                 if is_sharp and holds(rule.assumptions, known | rival):
                     evidence = {f"the other {v}": rival[v] for v in case.state}
                     evidence |= {f"next({v})": x for v, x in _unflatten(image, case.state).items()}
-                    return Failure("two states have the same image.", case, evidence)
+                    return FailedCase("two states have the same image.", case, evidence)
         if collapses:
             return _SINGULAR
         for state in undone:
             for variable, value in state.items():
                 if not np.abs(value - case.state[variable]).max() < 1e-9 * condition * scale:
                     evidence = {f"{variable} after the inverse": value}
-                    return Failure("the inverse does not undo the step.", case, evidence)
+                    return FailedCase("the inverse does not undo the step.", case, evidence)
         return None
 
     return judge
@@ -87,7 +87,7 @@ def within(conditions: Sequence[Expr], judge: Judge) -> Judge:
     }
     conditions = [substitute(condition, constants) for condition in conditions]
 
-    def restricted(case: Example) -> Failure | Skip | None:
+    def restricted(case: Example) -> FailedCase | Skip | None:
         known: dict[str, Any] = {"d": case.dimension, "k": case.k}
         for part, constant in constants.items():
             stretch = np.linalg.norm(case.hyper[part.value], 2) if part.value else 1

@@ -22,7 +22,7 @@ from pbverify.testing.search import (
     ILL_CONDITIONED,
     UNDEFINED,
     Example,
-    Failure,
+    FailedCase,
     Judge,
     Skip,
     on_jittered,
@@ -55,7 +55,7 @@ def form_judge(subject: Subject, factor: object = "1") -> Judge:
 
     run = on_jittered(measure)
 
-    def judge(case: Example) -> tuple[Failure | Skip | None, Any]:
+    def judge(case: Example) -> tuple[FailedCase | Skip | None, Any]:
         matrices, is_sound, claims = run(case)
         if skip := unusable(matrices, is_sound):
             return skip, None
@@ -73,11 +73,11 @@ def form_judge(subject: Subject, factor: object = "1") -> Judge:
             return None if tolerance < WIDEST else ILL_CONDITIONED, matrix
         if is_symplectic:
             evidence = {f"largest entry of {change_label}": change}
-            return Failure("the symplectic form W is not preserved.", case, evidence), matrix
+            return FailedCase("the symplectic form W is not preserved.", case, evidence), matrix
         evidence = {"the nearest c": found, f"largest entry of {label} - cW": change}
         evidence |= {"the factor": claims[0]} if claim else {}
         wanted = "the factor times" if claim else "a multiple of"
-        return Failure(f"{label} is not {wanted} the symplectic form W.", case, evidence), matrix
+        return FailedCase(f"{label} is not {wanted} the symplectic form W.", case, evidence), matrix
 
     return at_larger_steps(subject, judge, must_tell=True)
 
@@ -115,7 +115,7 @@ def mirror_judge(subject: Subject, flips_momentum: bool) -> Judge:
     run = on_jittered(measure)
     change = "the momentum flipped" if flipped else "eta negated"
 
-    def judge(case: Example) -> tuple[Failure | Skip | None, Any]:
+    def judge(case: Example) -> tuple[FailedCase | Skip | None, Any]:
         matrices, afters, found, expected = run(case)
         if not all(np.isfinite(x).all() for x in (matrices, *afters.values(), *found.values())):
             return UNDEFINED, None
@@ -134,7 +134,7 @@ def mirror_judge(subject: Subject, flips_momentum: bool) -> Judge:
                     else f"{v} after a second step with {change}"
                 )
                 evidence = {what: found[v][0], "it should be": expected[v][0]}
-                failure = Failure(f"the step is not undone with {change}.", case, evidence)
+                failure = FailedCase(f"the step is not undone with {change}.", case, evidence)
                 return failure, matrices[0]
             if tolerance > WIDEST * scale:
                 verdict = ILL_CONDITIONED

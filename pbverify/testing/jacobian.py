@@ -18,15 +18,16 @@ from pbverify.rules.parse import parse_formula
 from pbverify.testing.objective import Objective
 from pbverify.testing.search import (
     ILL_CONDITIONED,
+    TOO_SMALL,
     UNDEFINED,
     Example,
-    Failure,
+    FailedCase,
     Judge,
     Skip,
     on_jittered,
     spread,
 )
-from pbverify.testing.subject import State, Subject, non_scalars
+from pbverify.testing.subject import State, Subject
 from pbverify.tracing.host import ACCURACY, in_any_framework, on_host
 
 _ROUNDING = 1e-13  # of an entry of a Jacobian, relative to the matrix's norm
@@ -38,14 +39,13 @@ _STEEPNESS = 100.0 ** np.arange(1, 9)
 # A step below the first size is a shear, and one above the second shows an error of order 8.
 _SHEAR, _TELLING = 1e-7, 0.1
 _EARLY = 3  # steps, after which a formula is not tried on steeper objectives, to save time
-_TOO_SMALL = Skip("the step is too small to tell")
 _MISLEADING = Skip(
     "autodiff disagrees with finite differences, as it does at a kink or through stop_gradient"
 )
 
 Claim = Callable[[State, State, Any, Any, Objective], Any]  # before, after, hyper, k, objective
 # A verdict on a case, and the Jacobian there if the verdict is not a `Skip`.
-Measuring = Callable[[Example], tuple[Failure | Skip | None, Any]]
+Measuring = Callable[[Example], tuple[FailedCase | Skip | None, Any]]
 
 
 def logdet_judge(subject: Subject, claim: object, must_tell: bool = False) -> Judge:
@@ -57,7 +57,7 @@ def logdet_judge(subject: Subject, claim: object, must_tell: bool = False) -> Ju
 
     run = on_jittered(measure)
 
-    def judge(case: Example) -> tuple[Failure | Skip | None, Any]:
+    def judge(case: Example) -> tuple[FailedCase | Skip | None, Any]:
         matrices, is_sound, claims = run(case)
         if skip := unusable(matrices, is_sound):
             return skip, None
@@ -74,7 +74,7 @@ def logdet_judge(subject: Subject, claim: object, must_tell: bool = False) -> Ju
         if wrong:
             truth = "divergence" if flow else "log|det J|"
             evidence = {"the formula": claims[0], f"{truth} by autodiff": value}
-            return Failure(f"the formula is not the {truth}.", case, evidence), matrices[0]
+            return FailedCase(f"the formula is not the {truth}.", case, evidence), matrices[0]
         return None if width < WIDEST else ILL_CONDITIONED, matrices[0]
 
     return at_larger_steps(subject, judge, must_tell)
@@ -87,7 +87,7 @@ def at_larger_steps(subject: Subject, judge: Measuring, must_tell: bool) -> Judg
     not counted unless the step became large enough to show one.
     """
 
-    def escalating(case: Example) -> Failure | Skip | None:
+    def escalating(case: Example) -> FailedCase | Skip | None:
         verdict, matrix = judge(case)
         if verdict or subject.rule.flow or not (must_tell or case.k < _EARLY):
             return verdict
@@ -96,13 +96,13 @@ def at_larger_steps(subject: Subject, judge: Measuring, must_tell: bool) -> Judg
             if size > 1:
                 break
             verdict, steeper = judge(replace(case, objective=case.objective.times(steepness)))
-            if isinstance(verdict, Failure):
+            if isinstance(verdict, FailedCase):
                 return verdict
             if verdict or np.array_equal(steeper, matrix):
                 break
             size, matrix = _step_size(steeper), steeper
             largest = max(largest, size)
-        return _TOO_SMALL if must_tell and _SHEAR < largest < _TELLING else None
+        return TOO_SMALL if must_tell and _SHEAR < largest < _TELLING else None
 
     return escalating
 
@@ -199,7 +199,7 @@ def as_claim(subject: Subject, claim: object) -> Claim:
 
 def _python_claim(subject: Subject, claim: Callable[..., Any]) -> Claim:
     rule = subject.rule
-    known = [*rule.state, *rule.hyperparameters, *non_scalars(rule)]
+    known = [*rule.state, *rule.hyperparameters, *rule.non_scalars]
     known += [rule.clock, "d", "objective", "grad", "hess"]
     parameters = inspect.signature(claim).parameters
     for key, parameter in parameters.items():

@@ -11,25 +11,27 @@ from pbverify.errors import InputError
 from pbverify.rules.rule import Rule
 from pbverify.testing.search import (
     ILL_CONDITIONED,
+    TOO_SMALL,
     UNDEFINED,
     Example,
-    Failure,
+    FailedCase,
     Judge,
     Skip,
     on_jittered,
     spread,
 )
 from pbverify.testing.strategies import large_thresholds, step_numbers
-from pbverify.testing.subject import Source, State, Step, Subject, non_scalars
+from pbverify.testing.subject import RuleSource, State, Step, Subject
 from pbverify.tracing.shapes import is_vector
 
 _DOUBLE = 1e-11  # the relative tolerance in float64
 _VISIBLE = 10  # tolerances, by which a variable that moves at all must move
-_TOO_SMALL = Skip("the step is too small to tell")
 _MARGIN = 30
 
 
-def pairs_of(mine: Source, reference: Source, names: Mapping[str, str]) -> dict[Subject, Subject]:
+def pairs_of(
+    mine: RuleSource, reference: RuleSource, names: Mapping[str, str]
+) -> dict[Subject, Subject]:
     """For each subject of the reference, the other side's on the same weights."""
     sides = (reference, mine)
     fixed = [side for side in sides if side.is_fixed]
@@ -60,7 +62,7 @@ def paired_judge(mine: Subject, reference: Subject, names: Mapping[str, str]) ->
         is_vector(x.weights) for x in (mine, reference)
     ):
         states = " and ".join(f"({', '.join(side.rule.state)})" for side in (mine, reference))
-        return lambda case: Failure(
+        return lambda case: FailedCase(
             f"on these weights the two steps have the states {states}.", case
         )
     step = step_in_terms_of(reference, mine, names)
@@ -84,7 +86,7 @@ def _shared(mine: Rule, reference: Rule, names: Mapping[str, str]) -> dict[str, 
 
 def _settings(rule: Rule) -> list[str]:
     bound = rule.origin.bindings if rule.origin else {}
-    return [key for key in (*rule.hyperparameters, *non_scalars(rule)) if key not in bound]
+    return [key for key in (*rule.hyperparameters, *rule.non_scalars) if key not in bound]
 
 
 def _resolution(subject: Subject) -> float:
@@ -138,7 +140,7 @@ def same_step_judge(coarsest: Subject, step: Step, reference: Step) -> Judge:
 
     run, resolution = on_jittered(both), _resolution(coarsest)
 
-    def judge(case: Example) -> Failure | Skip | None:
+    def judge(case: Example) -> FailedCase | Skip | None:
         found, expected = run(case)
         if not all((np.abs(value) < 1e100).all() for value in expected.values()):
             return UNDEFINED
@@ -155,12 +157,12 @@ def same_step_judge(coarsest: Subject, step: Step, reference: Step) -> Judge:
             if not (gaps <= rounding + _MARGIN * noise + 1e-14).any():
                 evidence = {f"next({variable}) by the step": ours[0]}
                 evidence[f"next({variable}) by the rule"] = theirs[0]
-                return Failure(
+                return FailedCase(
                     f"the two steps give different values of {variable}.", case, evidence
                 )
             if noise > 1e-8 * (1 + scale):
                 verdict = ILL_CONDITIONED
             moves.append(change / rounding if change > _MARGIN * noise + 1e-12 * scale else np.inf)
-        return _TOO_SMALL if min(moves) < _VISIBLE and resolution < 1e-6 else verdict
+        return TOO_SMALL if min(moves) < _VISIBLE and resolution < 1e-6 else verdict
 
     return judge

@@ -61,7 +61,7 @@ class Example:
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailedCase:
     reason: str
     case: Example
     evidence: Mapping[str, Any] = field(default_factory=dict)
@@ -76,7 +76,8 @@ class Skip:
 
 UNDEFINED = Skip("the step or its derivative is not finite")
 ILL_CONDITIONED = Skip("rounding error could hide a difference")
-Judge = Callable[[Example], Failure | Skip | None]
+TOO_SMALL = Skip("the step is too small to tell")
+Judge = Callable[[Example], FailedCase | Skip | None]
 
 
 @dataclass(frozen=True)
@@ -125,9 +126,9 @@ def search(
 
 def _search(
     subject: Subject, judge: Judge, options: Options, skipped: Counter[str]
-) -> tuple[Failure | None, int]:
+) -> tuple[FailedCase | None, int]:
     """The smallest failure found, if any, and how many cases were judged."""
-    passed, failures, steps = list[Example](), list[Failure](), step_numbers(subject)
+    passed, failures, steps = list[Example](), list[FailedCase](), step_numbers(subject)
     patience = skipped.total() + 5 * options.examples
 
     def fails(case: Example) -> bool:
@@ -136,7 +137,7 @@ def _search(
             skipped[verdict.why] += 1
             assume(skipped.total() > patience)  # until then, a case that is skipped is replaced
             return False
-        if isinstance(verdict, Failure):
+        if isinstance(verdict, FailedCase):
             failures.append(verdict)
         else:
             passed.append(case)
@@ -162,7 +163,7 @@ def _search(
         return failures[-1], len(passed)  # Hypothesis ends by running the smallest again
     for case in _sweep(subject, passed, steps, fixed) if passed else ():
         verdict = judge(case)
-        if isinstance(verdict, Failure):
+        if isinstance(verdict, FailedCase):
             return verdict, len(passed)
     return None, len(passed)
 
@@ -170,9 +171,9 @@ def _search(
 def _sweep(
     subject: Subject, passed: Sequence[Example], steps: list[int], fixed: Mapping[str, Any]
 ) -> Iterator[Example]:
-    """Chance may have left out the one step at which the code changes course.
+    """A case for each step number: the draws may have missed one at which the code branches.
 
-    It may also have tried it only where a hyperparameter equals the round number that replaces it.
+    Or they tried it only where a hyperparameter equals the round number that replaces it there.
     """
     rule, first, tried = subject.rule, passed[0], {case.k for case in passed}
 
@@ -215,7 +216,7 @@ def _examples(
     return cases()
 
 
-def _describe(failure: Failure, subject: Subject) -> dict[str, str]:
+def _describe(failure: FailedCase, subject: Subject) -> dict[str, str]:
     case = failure.case
     values = {"d": case.dimension, subject.rule.clock: case.k, **case.hyper, **case.state}
     shown = {"objective C(x)": repr(case.objective)}

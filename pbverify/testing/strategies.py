@@ -19,7 +19,7 @@ from pbverify.rules.expr import COMPARISONS, Expr, contains, names_in, nodes
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
 from pbverify.testing.objective import MOST_DRAWN, arrays, check_count, maps, objectives
-from pbverify.testing.subject import Source, State, Subject, non_scalars
+from pbverify.testing.subject import RuleSource, State, Subject
 from pbverify.tracing.evaluate import evaluate
 from pbverify.tracing.graph import ancestors
 from pbverify.tracing.probes import SMALL_ARRAYS
@@ -54,7 +54,7 @@ def states(
 
 def _flat_subject(rule: object, dimension: int) -> Subject:
     check_count("dimension", dimension)
-    return Source(rule).on(as_shapes((dimension,)))
+    return RuleSource(rule).on(as_shapes((dimension,)))
 
 
 @st.composite
@@ -138,7 +138,7 @@ def holds(comparisons: Iterable[Expr], values: Mapping[str, Any]) -> bool:
 
 def check_names(subjects: Sequence[Subject], hyper: Mapping[str, Any]) -> None:
     rules = [subject.rule for subject in subjects]
-    known = [*dict.fromkeys(key for r in rules for key in (*r.hyperparameters, *non_scalars(r)))]
+    known = [*dict.fromkeys(key for r in rules for key in (*r.hyperparameters, *r.non_scalars))]
     for key in hyper:
         if key not in known:
             raise InputError(

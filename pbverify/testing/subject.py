@@ -76,7 +76,7 @@ class Subject:
     @property
     def unknowns(self) -> list[str]:
         """The names, other than scalars, for which each case has values."""
-        return [key for key in non_scalars(self.rule) if key not in self.constants]
+        return [key for key in self.rule.non_scalars if key not in self.constants]
 
     def step(self, state: State, hyper: Hyper, k: Any, objective: Objective) -> State:
         """The state after step k, or a flow's rates.
@@ -92,7 +92,7 @@ class Subject:
         return (self.trace or self).step(state, hyper, k, objective)
 
 
-class Source:
+class RuleSource:
     """Anything that a user may give as a rule, from which a `Subject` is made for each shape."""
 
     def __init__(self, source: object, params: Any = None, hyper: Any = None) -> None:
@@ -103,7 +103,7 @@ class Source:
         self._general: Rule | None = None  # the code's rule for flat weights of any length
         self._given = None if params is None else as_shapes(params)
         if isinstance(self._found, Rule):
-            self.use_defaults(but=non_scalars(self._found))
+            self.use_defaults(but=self._found.non_scalars)
             self._use_origin(self._found)
         elif self._given is None:
             with suppress(InputError):  # `on` runs the code as it is, or reports the error
@@ -113,9 +113,7 @@ class Source:
         """Puts in each function or vector that is given as text, or has a default."""
         if isinstance(self._found, Rule):
             kept = dict.fromkeys([*but, *self._found.matrices])
-            texts = [
-                key for key in non_scalars(self._found) if isinstance(self.hyper.get(key), str)
-            ]
+            texts = [key for key in self._found.non_scalars if isinstance(self.hyper.get(key), str)]
             self._found = concrete(self._found, kept | self.hyper)
             self.hyper = {key: value for key, value in self.hyper.items() if key not in texts}
 
@@ -234,10 +232,6 @@ class Source:
         with suppress(Exception), double_precision():
             return not is_vector(_runnable(code, shapes, InputError()).shapes)
         return False
-
-
-def non_scalars(rule: Rule) -> list[str]:
-    return [*rule.matrices, *rule.vectors, *rule.noises, *rule.functions, *rule.potentials]
 
 
 def _runnable(code: Code, shapes: Shapes, failure: InputError) -> Traced:

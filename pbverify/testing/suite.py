@@ -12,7 +12,7 @@ from pbverify.testing.geometry import form_judge, has_phase_space
 from pbverify.testing.jacobian import logdet_judge
 from pbverify.testing.matching import same_step_judge
 from pbverify.testing.search import EXAMPLES, Judge, Options, Outcome, search
-from pbverify.testing.subject import Source, Subject
+from pbverify.testing.subject import RuleSource, Subject
 from pbverify.text import labelled
 from pbverify.tracing.shapes import specialised
 
@@ -41,7 +41,7 @@ def run_suite(
     rule: object, claim: str | None, params: Any = None, examples: int = EXAMPLES, seed: int = 0
 ) -> Report:
     """Test the claim, or else the derived formula, and all else that the derivation asserts."""
-    source = Source(rule, params)
+    source = RuleSource(rule, params)
     subjects = source.subjects()
     options = Options({}, examples, seed, source.blind_spot)
     by_rule = {subject.rule: analyse(subject.rule) for subject in subjects if not subject.obstacle}

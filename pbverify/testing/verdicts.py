@@ -16,7 +16,7 @@ from pbverify.symbolic.assumptions import stated
 from pbverify.symbolic.claims import Judgement
 from pbverify.testing.jacobian import LARGEST_JACOBIAN, logdet_judge
 from pbverify.testing.matching import same_step_judge
-from pbverify.testing.search import Example, Failure, Judge, Options, Skip, search
+from pbverify.testing.search import Example, FailedCase, Judge, Options, Skip, search
 from pbverify.testing.subject import VECTORS, Subject
 from pbverify.tracing.evaluate import evaluate
 from pbverify.tracing.shapes import as_shapes, specialised, with_dimension
@@ -121,12 +121,12 @@ def _by_running(subject: Subject, claim: Expr, quadratic: bool) -> Judge:
         same_step_judge(subject, subject.step_as_given, subject.step),
     )
 
-    def judge(case: Example) -> Failure | Skip | None:
+    def judge(case: Example) -> FailedCase | Skip | None:
         verdict = differs(replace(case, objective=case.objective.bowl) if quadratic else case)
         if (
-            isinstance(verdict, Failure)
+            isinstance(verdict, FailedCase)
             and subject.traced
-            and isinstance(departs(verdict.case), Failure)
+            and isinstance(departs(verdict.case), FailedCase)
         ):
             return Skip("the code departs from its rule")
         return verdict
@@ -143,12 +143,12 @@ def _is_number(rule: Rule, expr: Expr) -> bool:
 
 
 def _by_values(claim: Expr, formula: Expr) -> Judge:
-    def judge(case: Example) -> Failure | Skip | None:
+    def judge(case: Example) -> FailedCase | Skip | None:
         claimed, true = (evaluate(x, {**case.hyper, "k": case.k}) for x in (claim, formula))
         if not np.isfinite(claimed + true):
             return Skip("the formula is not defined")
         if np.isclose(claimed, true, rtol=1e-6, atol=1e-6):
             return None
-        return Failure("", case, {"claimed value": claimed, "true value": true})
+        return FailedCase("", case, {"claimed value": claimed, "true value": true})
 
     return judge

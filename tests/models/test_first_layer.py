@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import pbverify as pb
-from pbverify.certification.dynamics.system import System
+from pbverify.certification.dynamics.system import NumericRule
 from pbverify.models import first_layer
 from pbverify.models.model import FlatModel
 from pbverify.numeric.step import evaluator_at
@@ -123,9 +123,9 @@ def test_a_step_that_folds_is_still_refused():
 
 
 def test_the_trained_weights_do_not_depend_on_it(monkeypatch):
-    fast, program = certify(1.0), System.program
+    fast, program = certify(1.0), NumericRule.program
     monkeypatch.setattr(FlatModel, "fast_objective", FlatModel.objective)
-    monkeypatch.setattr(System, "program", lambda *a: replace(program(*a), factored=None))
+    monkeypatch.setattr(NumericRule, "program", lambda *a: replace(program(*a), factored=None))
     slow = certify(1.0)
     assert fast.injectivity == slow.injectivity == "checked"
     assert fast.params["w1"] == pytest.approx(slow.params["w1"], abs=1e-12)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pbverify.certification.certificate import Assumption, Grade
 from pbverify.certification.dynamics.base import Ending
 from pbverify.certification.dynamics.injectivity import STATEMENT, Argument
-from pbverify.certification.dynamics.system import System
+from pbverify.certification.dynamics.system import NumericRule
 from pbverify.check import Opinion
 from pbverify.numeric import implicit, response, round_trip, volume
 from pbverify.rules.rule import Rule
@@ -21,7 +21,7 @@ def arithmetic(ending: Ending) -> Assumption:
     return Assumption("Float64 stands for real arithmetic.", "assumed", evidence)
 
 
-def injectivity(system: System, argument: Argument, ending: Ending | None) -> Assumption:
+def injectivity(system: NumericRule, argument: Argument, ending: Ending | None) -> Assumption:
     grade, evidence = argument.grade, argument.evidence
     sampled = any(matrix.root is None for matrix in system.matrices.values())
     searched = argument.needs_smooth_objective and (system.inspection.suspects or system.unknowns)
@@ -35,7 +35,7 @@ def injectivity(system: System, argument: Argument, ending: Ending | None) -> As
     return Assumption(STATEMENT, grade, evidence)
 
 
-def solves(system: System, route: volume.Route) -> Iterator[Assumption]:
+def solves(system: NumericRule, route: volume.Route) -> Iterator[Assumption]:
     if route == "solve":
         yield Assumption(
             f"No step shrinks a direction more than {volume.ASSUMED_INVERSE_NORM:,.0f} times.",

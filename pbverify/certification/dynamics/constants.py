@@ -1,6 +1,5 @@
-"""The user's values for a rule's constant vectors, functions and potentials."""
+"""The user's values for a rule's hyperparameters, matrices, vectors, functions and potentials."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import jax
@@ -8,18 +7,27 @@ import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
 
+from pbverify.certification.dynamics.hyper import resolve_hyper
+from pbverify.certification.dynamics.matrices import Matrix, make_matrix
+from pbverify.certification.task import Task
 from pbverify.errors import InputError
 from pbverify.models.model import FlatModel
 from pbverify.rules.rule import Rule
 
 
-def make_constants(rule: Rule, given: Mapping[str, Any], model: FlatModel) -> dict[str, Any]:
-    """In the form that the compiled loop takes."""
+def given_values(
+    rule: Rule, task: Task
+) -> tuple[dict[str, Any], dict[str, Matrix], dict[str, Any]]:
+    """The numbers and schedules, the matrices, and the rest as the compiled loop takes them."""
+    given, model = resolve_hyper(rule, task.settings), task.problem.model
+    hyper = {name: given[name] for name in rule.hyperparameters if name in given}
+    matrices = {name: make_matrix(name, given[name], task.problem) for name in rule.matrices}
     flat = jax.ShapeDtypeStruct((model.size,), float)
     constants = {name: _vector(name, given[name], model) for name in rule.vectors}
     for name, count in rule.functions.items():
         constants[name] = _function(name, given[name], [flat] * count, flat.shape)
-    return constants | {name: _function(name, given[name], [flat], ()) for name in rule.potentials}
+    constants |= {name: _function(name, given[name], [flat], ()) for name in rule.potentials}
+    return hyper, matrices, constants
 
 
 def _vector(name: str, given: Any, model: FlatModel) -> Any:

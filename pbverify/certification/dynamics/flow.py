@@ -15,7 +15,7 @@ from pbverify.certification.dynamics.injectivity import (
     sentence,
     two_digits,
 )
-from pbverify.certification.dynamics.loop import Course, StepFailed
+from pbverify.certification.dynamics.loop import StepFailed, TrackedCourse
 from pbverify.certification.dynamics.tracked import Tracked
 from pbverify.certification.plan import Plan
 from pbverify.numeric import flow
@@ -25,7 +25,7 @@ from pbverify.numeric.volume import Route
 _MOST_INTERVALS = 4096
 
 
-class Flow(Tracked):
+class TrackedFlow(Tracked):
     clock = "horizon"
     quantity = "Divergence"
 
@@ -69,7 +69,7 @@ class Flow(Tracked):
         )
         return (Assumption("The solver follows the flow.", "checked", evidence),)
 
-    def unavoidable_nats(self, course: Course) -> float:
+    def unavoidable_nats(self, course: TrackedCourse) -> float:
         return 0.0
 
     def divergence_causes(self) -> str:
@@ -80,7 +80,7 @@ class Flow(Tracked):
             causes += f". A kink in the objective would do that. {inspection.advice().rstrip('.')}"
         return causes
 
-    def refusal(self, course: Course, failed: StepFailed) -> Refusal:
+    def refusal(self, course: TrackedCourse, failed: StepFailed) -> Refusal:
         k = int(failed.carry.k)
         step = f"step {k} (from t = {course.times[k]:g})"
         return step_advice.refusal(self, course, failed.carry, step)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pbverify.certification.certificate import Assumption, Grade, Refusal, beyond_reach
 from pbverify.certification.dynamics.hyper import STEP_SIZE, Table, broken_assumption
-from pbverify.certification.dynamics.system import System
+from pbverify.certification.dynamics.system import NumericRule
 from pbverify.numeric.constants import tabulate
 from pbverify.numeric.evaluate import smoothness_key
 from pbverify.numeric.run import BATCH
@@ -33,7 +33,7 @@ def not_injective(reason: str, grade: Grade = "violated") -> Refusal:
     return beyond_reach(reason, Assumption(STATEMENT, grade, reason))
 
 
-def steps_meeting_conditions(system: System, table: Table) -> int | None:
+def steps_meeting_conditions(system: NumericRule, table: Table) -> int | None:
     """For how many steps the rule's own proof holds, or None where it does not apply at all."""
     verdict = system.analysis.injectivity
     if verdict.verdict not in ("always", "conditional") or verdict.proviso:
@@ -48,7 +48,7 @@ def steps_meeting_conditions(system: System, table: Table) -> int | None:
     return len(holds) if holds.all() else int(np.argmin(holds))
 
 
-def proof_of_each_step(system: System, table: Table) -> Argument:
+def proof_of_each_step(system: NumericRule, table: Table) -> Argument:
     rule, verdict = system.rule, system.analysis.injectivity
     evidence = sentence(verdict.reason)
     if verdict.conditions:
@@ -62,7 +62,7 @@ def proof_of_each_step(system: System, table: Table) -> Argument:
 
 
 def largest_proved_scale(
-    system: System, table: Table, proved_steps: Callable[[Table], int | None]
+    system: NumericRule, table: Table, proved_steps: Callable[[Table], int | None]
 ) -> float | None:
     """Nearly the largest factor on the step size at which a proof covers the whole table."""
 
@@ -92,6 +92,6 @@ def sentence(text: str) -> str:
     return text if text.endswith(".") else f"{text[:1].upper()}{text[1:]}."
 
 
-def _smoothness_used(system: System) -> list[str | None]:
+def _smoothness_used(system: NumericRule) -> list[str | None]:
     conditions = system.analysis.injectivity.conditions
     return [part.value for part in nodes(*conditions) if part.op == "smoothness"]

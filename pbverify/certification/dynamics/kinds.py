@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from pbverify.certification.dynamics.base import Dynamics
-from pbverify.certification.dynamics.flow import Flow
+from pbverify.certification.dynamics.flow import TrackedFlow
 from pbverify.certification.dynamics.rest import FlowFromRest, StepsFromRest
 from pbverify.certification.dynamics.staged import Staged
 from pbverify.certification.dynamics.staged_flow import StagedFlow
@@ -17,7 +17,7 @@ from pbverify.rules.rule import Rule
 # By the start, and by whether the rule is a flow.
 _KINDS: dict[tuple[str, bool], Callable[[Any, Task], Dynamics[Any]]] = {
     ("random", False): Tracked,
-    ("random", True): Flow,
+    ("random", True): TrackedFlow,
     ("rest", False): StepsFromRest,
     ("rest", True): FlowFromRest,
     ("staged", False): Staged,

@@ -11,7 +11,7 @@ from pbverify.certification.densities import Arrays, Density
 from pbverify.certification.dynamics.base import Ending
 from pbverify.certification.dynamics.hyper import Table
 from pbverify.certification.dynamics.injectivity import Argument
-from pbverify.certification.dynamics.system import System
+from pbverify.certification.dynamics.system import NumericRule
 from pbverify.certification.plan import Draw, Plan
 from pbverify.certification.scoring import MOST_POINTS
 from pbverify.certification.store.journal import NO_JOURNAL, Journal
@@ -25,7 +25,7 @@ _SAMPLED_ROWS = 2048  # the risk on all rows, at every point, could cost more th
 
 
 @dataclass(frozen=True)
-class Course:
+class TrackedCourse:
     """A run, as far as it is fixed before its start is drawn."""
 
     plan: Plan
@@ -65,8 +65,8 @@ def launch_of(draw: Draw) -> Launch:
 
 
 def follow(
-    system: System,
-    course: Course,
+    system: NumericRule,
+    course: TrackedCourse,
     start: Launch,
     stage: str,
     journal: Journal = NO_JOURNAL,
@@ -101,7 +101,11 @@ def follow(
 
 
 def ending_at(
-    system: System, time: float, initial: Arrays, carry: Carry, points: Sequence[list[float]] = ()
+    system: NumericRule,
+    time: float,
+    initial: Arrays,
+    carry: Carry,
+    points: Sequence[list[float]] = (),
 ) -> Ending:
     readings = {name: float(value) for name, value in carry.tallies.items()}
     volume = readings.pop("volume")
@@ -112,7 +116,7 @@ def ending_at(
     return Ending(time, initial, final, volume, points, readings)
 
 
-def observer(system: System, draw: Draw) -> Observer:
+def observer(system: NumericRule, draw: Draw) -> Observer:
     rows, problem = system.task.certified, system.task.problem
     if len(rows) > _SAMPLED_ROWS:
         rows = np.random.default_rng(0).choice(rows, _SAMPLED_ROWS, replace=False)
@@ -129,7 +133,7 @@ def observer(system: System, draw: Draw) -> Observer:
     return observe
 
 
-def _identity(system: System, course: Course, initial: Arrays) -> Iterator[object]:
+def _identity(system: NumericRule, course: TrackedCourse, initial: Arrays) -> Iterator[object]:
     """What a checkpoint depends on beyond the request. The user's code is told by its values."""
     task, weights = system.task, initial[system.weights]
     yield from (task.rows, course.program.route, course.program.round_trip, task.disturbance)

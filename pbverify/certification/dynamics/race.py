@@ -4,10 +4,11 @@ The winner is then made in the ordinary way, so no certificate rests on anything
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -16,8 +17,8 @@ import numpy as np
 
 from pbverify.certification.certificate import Refusal
 from pbverify.certification.dynamics.base import Dynamics
-from pbverify.certification.dynamics.loop import Course, ending_at, launch_of
-from pbverify.certification.dynamics.system import System
+from pbverify.certification.dynamics.loop import TrackedCourse, ending_at, launch_of
+from pbverify.certification.dynamics.system import NumericRule
 from pbverify.certification.plan import Draw
 from pbverify.certification.scoring import score
 from pbverify.numeric import devices
@@ -28,7 +29,7 @@ _DATA_SHARE = 0.25  # of a device's memory, since each racer needs all the rows
 
 
 def race(
-    dynamics: Dynamics[Course], system: System, course: Course, draws: list[Draw]
+    dynamics: Dynamics[TrackedCourse], system: NumericRule, course: TrackedCourse, draws: list[Draw]
 ) -> list[Draw]:
     width, rows = jax.device_count(), system.task.problem.rows
     if not 1 < width <= len(draws) or rows[0].nbytes > _DATA_SHARE * devices.memory():
@@ -40,7 +41,11 @@ def race(
 
 
 def _heat(
-    dynamics: Dynamics[Course], system: System, course: Course, context: Context, heat: list[Draw]
+    dynamics: Dynamics[TrackedCourse],
+    system: NumericRule,
+    course: TrackedCourse,
+    context: Context,
+    heat: list[Draw],
 ) -> list[Draw]:
     launches = [launch_of(draw) for draw in heat + heat[-1:] * (jax.device_count() - len(heat))]
     initials = [course.resting | one.drawn for one in launches]
@@ -56,7 +61,9 @@ def _heat(
             system.task.progress("Searching", done, len(course.times) - 1)
             inputs, done = chunk_inputs(course.table, done, end)
             carries = _compile(course.program)((carries, widths, keys), (inputs, done, context))
-        for lane, (draw, carry) in enumerate(zip(heat, _unstack(carries), strict=False)):
+        on_host = jax.device_get(carries)
+        for lane, draw in enumerate(heat):
+            carry = jax.tree.map(itemgetter(lane), on_host)
             if not carry.failure:
                 with suppress(Refusal):
                     ending = ending_at(system, stop, initials[lane], carry)
@@ -72,8 +79,3 @@ def _compile(program: Program) -> Callable[[Any, Any], Carry]:
         return run_steps(program, carry, inputs, stop, context._replace(widths=widths, key=key))
 
     return devices.side_by_side(run)
-
-
-def _unstack(carries: Carry) -> Iterator[Carry]:
-    leaves, structure = jax.tree.flatten(jax.device_get(carries))
-    return (jax.tree.unflatten(structure, lane) for lane in zip(*leaves, strict=True))

@@ -6,14 +6,14 @@ from dataclasses import replace
 from pbverify.certification.certificate import Refusal
 from pbverify.certification.densities import Arrays
 from pbverify.certification.dynamics import routes, step_advice
-from pbverify.certification.dynamics.flow import Flow
+from pbverify.certification.dynamics.flow import TrackedFlow
 from pbverify.certification.dynamics.hyper import Table
 from pbverify.certification.dynamics.injectivity import (
     Argument,
     not_injective,
     steps_meeting_conditions,
 )
-from pbverify.certification.dynamics.loop import Course
+from pbverify.certification.dynamics.loop import TrackedCourse
 from pbverify.certification.dynamics.tracked import Tracked
 from pbverify.certification.plan import Plan
 from pbverify.numeric import rest
@@ -107,11 +107,11 @@ class StepsFromRest(Tracked):
     def provable_step_advice(self, plan: Plan, table: Table) -> str:
         return step_advice.provable(self, plan, table, room=0.8)
 
-    def unavoidable_nats(self, course: Course) -> float:
+    def unavoidable_nats(self, course: TrackedCourse) -> float:
         return 0.0
 
 
-class FlowFromRest(StepsFromRest, Flow):
+class FlowFromRest(StepsFromRest, TrackedFlow):
     def proved_steps(self, table: Table) -> int | None:
         return len(table[BATCH]) if self.system.is_affine else None
 
@@ -123,7 +123,7 @@ class FlowFromRest(StepsFromRest, Flow):
         always = self.system.analysis.injectivity.verdict == "always"
         if always and steps_meeting_conditions(self.system, table) == len(table[BATCH]):
             return super().without_proof(plan, table)
-        return Flow.without_proof(self, plan, table)
+        return TrackedFlow.without_proof(self, plan, table)
 
 
 def resting_values(rule: Rule) -> dict[str, Expr]:

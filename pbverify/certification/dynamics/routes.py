@@ -5,7 +5,7 @@ import numpy as np
 
 from pbverify.certification.certificate import Refusal, beyond_reach
 from pbverify.certification.dynamics.hyper import Table
-from pbverify.certification.dynamics.system import System
+from pbverify.certification.dynamics.system import NumericRule
 from pbverify.certification.task import Task
 from pbverify.errors import InputError
 from pbverify.numeric import devices, flow
@@ -29,31 +29,28 @@ DESCRIPTIONS = {
 }
 
 
-def for_steps(system: System, table: Table, asked: str) -> Route:
+def for_steps(system: NumericRule, table: Table, asked: str) -> Route:
     terms = split_terms(system.formula) if system.formula else None
     size = system.task.dimension * (1 if terms else len(system.rule.state))
     if _wants_exact(system.task, asked, size):
         return exact(system.task, size, size, "Use the probe route.")
     determinants = terms.determinants if terms else ()
     has_trace = bool(terms) and all(_has_trace(system, term.affine) for term in determinants)
-    if asked == "trace":
-        if not has_trace:
-            raise _no_trace()
-        for term in determinants:
-            _top_eigenvalue(system, term, table)
-        return "trace"
-    tops = [_top_eigenvalue(system, term, table) for term in determinants if term.sign > 0]
-    top = max(tops, default=0.0) if terms else np.inf
-    if top <= _TIGHT_PRODUCT:
-        return "product"
-    if asked == "auto" and top < 1 and has_trace:
-        for term in determinants:
-            _top_eigenvalue(system, term, table)
-        return "trace"
-    return "solve"
+    if asked != "trace":
+        tops = [_top_eigenvalue(system, term, table) for term in determinants if term.sign > 0]
+        top = max(tops, default=0.0) if terms else np.inf
+        if top <= _TIGHT_PRODUCT:
+            return "product"
+        if not (asked == "auto" and top < 1 and has_trace):
+            return "solve"
+    if not has_trace:
+        raise _no_trace()
+    for term in determinants:
+        _top_eigenvalue(system, term, table)
+    return "trace"
 
 
-def for_flow(system: System, asked: str) -> Route:
+def for_flow(system: NumericRule, asked: str) -> Route:
     size, has_trace = system.task.dimension * len(system.rule.state), False
     if system.formula is not None:
         remainder, matrices = flow.without_traces(system.formula)
@@ -96,7 +93,7 @@ def _no_trace() -> Refusal:
     )
 
 
-def _has_trace(system: System, affine: Affine | None) -> bool:
+def _has_trace(system: NumericRule, affine: Affine | None) -> bool:
     linear = system.task.problem.linear
     if affine is None or linear is None:
         return False
@@ -104,7 +101,7 @@ def _has_trace(system: System, affine: Affine | None) -> bool:
     return affine.preconditioner is None or (root is not None and len(root) == linear.features)
 
 
-def _top_eigenvalue(system: System, term: Determinant, table: Table) -> float:
+def _top_eigenvalue(system: NumericRule, term: Determinant, table: Table) -> float:
     """A bound on X in I - X over the whole run. The table gains the smoothness that it takes."""
     affine = term.affine
     if affine is None or not system.curvatures.known(affine.preconditioner):

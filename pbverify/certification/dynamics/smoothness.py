@@ -6,7 +6,7 @@ import numpy as np
 from pbverify.certification.certificate import Assumption, Refusal, beyond_reach
 from pbverify.certification.densities import Density
 from pbverify.certification.dynamics.injectivity import not_injective
-from pbverify.certification.dynamics.system import System
+from pbverify.certification.dynamics.system import NumericRule
 from pbverify.certification.task import Stream, Task, generator
 from pbverify.numeric.kinks import SINGLE_PRECISION, is_mismatched_at
 
@@ -20,7 +20,7 @@ def affordable_rows(task: Task) -> int:
     return min(task.rows, max(_FEWEST_ROWS, int(_SEARCH_WORK / task.dimension)))
 
 
-def check_around_start(system: System, start: Density, count: int) -> None:
+def check_around_start(system: NumericRule, start: Density, count: int) -> None:
     if not _suspects(system):
         return
     if SINGLE_PRECISION in _suspects(system):
@@ -39,7 +39,7 @@ def check_around_start(system: System, start: Density, count: int) -> None:
         _search(system, first, 0.3 * second - 0.8 * first, count)
 
 
-def check_line(system: System, start: np.ndarray, end: np.ndarray, count: int) -> None:
+def check_line(system: NumericRule, start: np.ndarray, end: np.ndarray, count: int) -> None:
     """Between the start and the result of a run."""
     _search(system, start, end, count)
     objective, rows = system.task.problem.model.objective, system.task.problem.rows
@@ -48,7 +48,7 @@ def check_line(system: System, start: np.ndarray, end: np.ndarray, count: int) -
         raise _mismatch(system)
 
 
-def _search(system: System, start: np.ndarray, end: np.ndarray, count: int) -> None:
+def _search(system: NumericRule, start: np.ndarray, end: np.ndarray, count: int) -> None:
     if not _suspects(system):
         return
     chosen = np.linspace(0, system.task.rows - 1, count).round().astype(int)
@@ -70,12 +70,12 @@ def _search(system: System, start: np.ndarray, end: np.ndarray, count: int) -> N
             )
 
 
-def _suspects(system: System) -> list[str]:
+def _suspects(system: NumericRule) -> list[str]:
     others = (suspect for unknown in system.unknowns for suspect in unknown.suspects)
     return list(dict.fromkeys((*system.inspection.suspects, *others)))
 
 
-def _mismatch(system: System) -> Refusal:
+def _mismatch(system: NumericRule) -> Refusal:
     remedy = "The objective may overflow: use stable forms, such as jax.nn.softplus."
     if {"stop_gradient", "a custom derivative"} & set(system.inspection.suspects):
         remedy = "Remove stop_gradient or the custom derivative from the objective."
@@ -85,7 +85,7 @@ def _mismatch(system: System) -> Refusal:
     )
 
 
-def assumption(system: System, count: int) -> Assumption:
+def assumption(system: NumericRule, count: int) -> Assumption:
     rule = system.rule
     statement = _WITH_CODE if rule.functions or rule.potentials else _STATEMENT
     if not _suspects(system):

@@ -13,14 +13,8 @@ from pbverify.certification.certificate import Assumption, Refusal
 from pbverify.certification.densities import Density, Space, positive_variables
 from pbverify.certification.dynamics import staged_words as words
 from pbverify.certification.dynamics.base import Account, Dynamics, Ending
-from pbverify.certification.dynamics.constants import make_constants
-from pbverify.certification.dynamics.hyper import (
-    STEP_SIZE,
-    broken_assumption,
-    hyper_columns,
-    resolve_hyper,
-)
-from pbverify.certification.dynamics.matrices import make_matrix
+from pbverify.certification.dynamics.constants import given_values
+from pbverify.certification.dynamics.hyper import STEP_SIZE, broken_assumption, hyper_columns
 from pbverify.certification.plan import Draw, Plan, Tuning, Widths
 from pbverify.certification.request import Untraced
 from pbverify.certification.scoring import certified_losses, mean_loss
@@ -71,10 +65,8 @@ class Staged(Dynamics[StagedCourse]):
         self.task = task = replace(task, settings=settings)
         self.stages, self.fixed = read_stages(task.settings.stages)
         self.stages.first_shares(model)
-        given = resolve_hyper(self.rule, task.settings)
-        self.hyper = {name: given[name] for name in self.rule.hyperparameters if name in given}
-        self.objects = {n: make_matrix(n, given[n], task.problem).apply for n in self.rule.matrices}
-        self.objects |= make_constants(self.rule, given, model)
+        self.hyper, matrices, constants = given_values(self.rule, task)
+        self.objects = {name: matrix.apply for name, matrix in matrices.items()} | constants
         name = self.rule.weights or _WEIGHTS
         others = frozenset(self.rule.state) - {name}
         self.space = Space(model, name, {name: (model.size,)}, task.centre, resting=others)

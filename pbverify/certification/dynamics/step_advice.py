@@ -18,8 +18,8 @@ from pbverify.certification.dynamics.injectivity import (
     not_injective,
     two_digits,
 )
-from pbverify.certification.dynamics.loop import Course, StepFailed, follow, launch
-from pbverify.certification.dynamics.system import System
+from pbverify.certification.dynamics.loop import StepFailed, TrackedCourse, follow, launch
+from pbverify.certification.dynamics.system import NumericRule
 from pbverify.certification.plan import Plan
 from pbverify.certification.task import Stream, generator
 from pbverify.errors import InputError
@@ -36,12 +36,12 @@ _FURTHER_CUTS = (1, 8, 64)
 _STEPS_TRIED = 256  # past the one that failed
 
 
-def comfortable_step(system: System, weights: np.ndarray) -> float:
+def comfortable_step(system: NumericRule, weights: np.ndarray) -> float:
     curvature = system.curvature_at(weights)
     return two_digits(COMFORTABLE / curvature) if 1e-9 < curvature < math.inf else 1.0
 
 
-def refusal(dynamics: Tracked, course: Course, carry: Carry, step: str) -> Refusal:
+def refusal(dynamics: Tracked, course: TrackedCourse, carry: Carry, step: str) -> Refusal:
     """`step` names the one that failed."""
     rule, failure = dynamics.rule, Failure(int(carry.failure))
     if failure is Failure.OUTSIDE:
@@ -89,7 +89,7 @@ def provable(dynamics: Tracked, plan: Plan, table: Table, room: float) -> str:
     return f"With {_scaled(plan.hyper, room * scale)[1]} it would be proved."
 
 
-def after_overshoot(system: System, course: Course, ending: Ending) -> str | None:
+def after_overshoot(system: NumericRule, course: TrackedCourse, ending: Ending) -> str | None:
     """Where training raised the objective, with steps that are too long for its curvature."""
     if STEP_SIZE not in course.table or not len(course.table[STEP_SIZE]):
         return None
@@ -102,15 +102,15 @@ def after_overshoot(system: System, course: Course, ending: Ending) -> str | Non
     return f"Training raised the objective, so the step size is too large: try {smaller}."
 
 
-def _after_failure(dynamics: Tracked, course: Course, carry: Carry) -> str:
+def _after_failure(dynamics: Tracked, course: TrackedCourse, carry: Carry) -> str:
     plan, table, k = course.plan, course.table, int(carry.k)
     if STEP_SIZE not in table:
         return "Try a smaller step, on a fresh seed." if dynamics.clock == "steps" else ""
     if proved := dynamics.provable_step_advice(plan, table):
         return proved
     system = dynamics.system
-    points = np.asarray(carry.state[system.weights]), system.trial_point(plan.pairs[0][0])
-    steps = (comfortable_step(system, w) for w in (points[0], points[1][system.weights]))
+    states = carry.state, system.trial_point(plan.pairs[0][0])
+    steps = (comfortable_step(system, np.asarray(state[system.weights])) for state in states)
     scale = min(1 / 4, min(steps) / abs(table[STEP_SIZE]).max())
     stop = course.times[min(k + _STEPS_TRIED, len(course.times) - 1)]
     for cut in _FURTHER_CUTS:

@@ -1,4 +1,4 @@
-"""`System`: a rule on a task, as the arrays and functions that the compiled loop takes."""
+"""`NumericRule`: a rule on a task, as the arrays and functions that the compiled loop takes."""
 
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -10,10 +10,9 @@ import numpy as np
 
 from pbverify.certification.certificate import beyond_reach
 from pbverify.certification.densities import Arrays, Density
-from pbverify.certification.dynamics.constants import make_constants
+from pbverify.certification.dynamics.constants import given_values
 from pbverify.certification.dynamics.curvatures import Curvatures
-from pbverify.certification.dynamics.hyper import Table, hyper_columns, resolve_hyper
-from pbverify.certification.dynamics.matrices import make_matrix
+from pbverify.certification.dynamics.hyper import Table, hyper_columns
 from pbverify.certification.second_opinion import accepted
 from pbverify.certification.task import Stream, Task, generator
 from pbverify.check import Opinion, check_formula, check_inverse
@@ -31,14 +30,11 @@ _CLOSED_FORM_WEIGHTS = 128  # with fewer, the generic exact route is as fast and
 _CLOSED_FORM_NUMBERS = 2**25  # in the Hessians by the outputs of all a batch's rows
 
 
-class System:
+class NumericRule:
     def __init__(self, rule: Rule, task: Task) -> None:
         assert rule.weights is not None
         self.rule, self.task, self.weights = rule, task, rule.weights
-        given = resolve_hyper(rule, task.settings)
-        self.hyper = {name: given[name] for name in rule.hyperparameters if name in given}
-        self.matrices = {n: make_matrix(n, given[n], task.problem) for n in rule.matrices}
-        self.constants = make_constants(rule, given, task.problem.model)
+        self.hyper, self.matrices, self.constants = given_values(rule, task)
         self.analysis = analyse(rule)
         self.formula = self.analysis.formula_for_runs
         self.curvatures = Curvatures(task, self.matrices, lambda: self.data)

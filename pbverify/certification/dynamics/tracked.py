@@ -23,9 +23,15 @@ from pbverify.certification.dynamics.injectivity import (
     sentence,
     steps_meeting_conditions,
 )
-from pbverify.certification.dynamics.loop import Course, StepFailed, follow, launch_of, observer
+from pbverify.certification.dynamics.loop import (
+    StepFailed,
+    TrackedCourse,
+    follow,
+    launch_of,
+    observer,
+)
 from pbverify.certification.dynamics.race import race
-from pbverify.certification.dynamics.system import System
+from pbverify.certification.dynamics.system import NumericRule
 from pbverify.certification.plan import Draw, Plan, Tuning
 from pbverify.certification.task import Task
 from pbverify.errors import InputError
@@ -38,13 +44,13 @@ from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
 
 
-class Tracked(Dynamics[Course]):
+class Tracked(Dynamics[TrackedCourse]):
     start = "random"
     quantity: ClassVar[str] = "log|det J|"  # what the rule's formula gives
     cheap_trials: ClassVar[bool] = True  # so that tuning can be thorough
 
     def __init__(self, rule: Rule, task: Task) -> None:
-        self.task, self.system = task, (system := System(rule, task))
+        self.task, self.system = task, (system := NumericRule(rule, task))
         self.rule, self.hyper = system.rule, system.hyper
         drawn = {variable: system.shapes[variable] for variable in self.drawn_variables()}
         self.space = Space(
@@ -82,7 +88,7 @@ class Tracked(Dynamics[Course]):
     def trial(self, plan: Plan, tuning: Tuning) -> Tuning:
         return tuner.run_trial(self, plan, tuning).tuning
 
-    def prepare(self, plan: Plan) -> Course:
+    def prepare(self, plan: Plan) -> TrackedCourse:
         if self.needs_hessian:
             self._search_for_kinks(plan)
         course = self.course(plan)
@@ -90,7 +96,7 @@ class Tracked(Dynamics[Course]):
             self._search_for_kinks(plan)
         return course
 
-    def course(self, plan: Plan) -> Course:
+    def course(self, plan: Plan) -> TrackedCourse:
         times = self.times(plan, plan.stops)
         table = self.system.table(plan.hyper, times)
         if broken := broken_assumption(self.rule, table, self.task.dimension):
@@ -100,12 +106,12 @@ class Tracked(Dynamics[Course]):
         if self.needs_hessian:
             argument = replace(argument, needs_smooth_objective=True)
         program = self.program(self._route(table), argument)
-        return Course(plan, times, table, argument, program, self.resting_state(table))
+        return TrackedCourse(plan, times, table, argument, program, self.resting_state(table))
 
-    def ordered(self, course: Course, draws: list[Draw]) -> list[Draw]:
+    def ordered(self, course: TrackedCourse, draws: list[Draw]) -> list[Draw]:
         return race(self, self.system, course, draws)
 
-    def run(self, course: Course, draw: Draw) -> Iterator[Ending]:
+    def run(self, course: TrackedCourse, draw: Draw) -> Iterator[Ending]:
         system, journal = self.system, self.task.journal
         endings = follow(
             system, course, launch_of(draw), "Training", journal, observer(system, draw)
@@ -126,12 +132,12 @@ class Tracked(Dynamics[Course]):
     def losses(self, weights: np.ndarray) -> np.ndarray:
         return self.system.losses(weights)
 
-    def injectivity(self, course: Course | None, ending: Ending | None) -> Assumption:
+    def injectivity(self, course: TrackedCourse | None, ending: Ending | None) -> Assumption:
         if course is None or (course.argument.round_trip and ending is None):
             return Assumption(STATEMENT, "assumed", "It was not established.")
         return accounts.injectivity(self.system, course.argument, ending)
 
-    def account(self, course: Course, ending: Ending) -> Account:
+    def account(self, course: TrackedCourse, ending: Ending) -> Account:
         route = course.program.route
         assert route is not None
         smooth = smoothness.assumption(self.system, self.rows_searched_for_kinks)
@@ -149,7 +155,7 @@ class Tracked(Dynamics[Course]):
             accounts.surrogates(ending) if self.task.settings.surrogates else {},
         )
 
-    def unavoidable_nats(self, course: Course) -> float:
+    def unavoidable_nats(self, course: TrackedCourse) -> float:
         """Damping's part of the formula is known beforehand. The prior term can return little."""
         terms = self.system.formula and split_terms(self.system.formula)
         if not terms or self.rule.reads_state(terms.scalar):
@@ -158,7 +164,7 @@ class Tracked(Dynamics[Course]):
         lost = -tabulate(terms.scalar, course.table, self.task.dimension)
         return float(lost[: int(course.plan.stops[0])].sum()) - coordinates / 2
 
-    def remedy(self, course: Course, ending: Ending, cause: str) -> str | None:
+    def remedy(self, course: TrackedCourse, ending: Ending, cause: str) -> str | None:
         if overshoot := step_advice.after_overshoot(self.system, course, ending):
             return overshoot
         if cause != "confidence" and len(self.space.shapes) > 1:
@@ -239,7 +245,7 @@ class Tracked(Dynamics[Course]):
         solves = self.rule.implicit or any(contains(e, "inv") for e in self.rule.updates.values())
         return ", or its solver did not converge" if solves else ""
 
-    def refusal(self, course: Course, failed: StepFailed) -> Refusal:
+    def refusal(self, course: TrackedCourse, failed: StepFailed) -> Refusal:
         return step_advice.refusal(self, course, failed.carry, f"step {int(failed.carry.k)}")
 
     def first_start(self, plan: Plan) -> Density:

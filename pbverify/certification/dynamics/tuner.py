@@ -17,7 +17,7 @@ import numpy as np
 from pbverify.certification.certificate import Refusal
 from pbverify.certification.dynamics.hyper import STEP_SIZE, broken_assumption
 from pbverify.certification.dynamics.injectivity import largest_proved_scale, two_digits
-from pbverify.certification.dynamics.loop import Course, StepFailed, follow, launch
+from pbverify.certification.dynamics.loop import StepFailed, TrackedCourse, follow, launch
 from pbverify.certification.dynamics.step_advice import comfortable_step
 from pbverify.certification.plan import Draw, Plan, Tuning
 from pbverify.certification.scoring import estimate, score
@@ -36,7 +36,7 @@ _STEP_SIZE_MOVES = 12  # halvings or doublings
 _DRAWS, _CHEAP_STEP = 4, 2e6
 
 
-class Trial(NamedTuple):
+class TrialRun(NamedTuple):
     tuning: Tuning
     refusal: Callable[[], Refusal] | None = None  # put into words only if it is the last resort
 
@@ -56,9 +56,9 @@ def climb(dynamics: Tracked, plan: Plan) -> Tuning:
     eta, highest = _step_sizes(dynamics, plan) if free_step else (1.0, 0)
 
     @cache
-    def trial(width: int, rung: int) -> Trial:
+    def trial(width: int, rung: int) -> TrialRun:
         if not (0 <= width < choices and -_STEP_SIZE_MOVES <= rung <= highest):
-            return Trial(Tuning())
+            return TrialRun(Tuning())
         hyper = {STEP_SIZE: two_digits(eta * 2.0**rung)} if free_step else {}
         return run_trial(dynamics, plan, Tuning(hyper, widths=(width,) * len(grids)))
 
@@ -70,7 +70,7 @@ def climb(dynamics: Tracked, plan: Plan) -> Tuning:
     return replace(best.tuning, draws=_DRAWS if several else 1)
 
 
-def run_trial(dynamics: Tracked, plan: Plan, tuning: Tuning) -> Trial:
+def run_trial(dynamics: Tracked, plan: Plan, tuning: Tuning) -> TrialRun:
     journal = dynamics.task.journal
     key = journal.key("trial", dynamics.task.rows, dict(tuning.hyper), tuning.widths)
     if saved := journal.restore(key):
@@ -80,17 +80,17 @@ def run_trial(dynamics: Tracked, plan: Plan, tuning: Tuning) -> Trial:
             course = _trial_course(dynamics, plan, tuning)
             found, stop = _best_stop(dynamics, course, may_stop_early=not plan.stops)
         except Refusal as refusal:
-            return Trial(replace(tuning, estimate=math.inf), lambda why=refusal: why)  # type: ignore[misc]
+            return TrialRun(replace(tuning, estimate=math.inf), lambda why=refusal: why)  # type: ignore[misc]
         except StepFailed as failed:
-            return Trial(
+            return TrialRun(
                 replace(tuning, estimate=math.inf), partial(dynamics.refusal, course, failed)
             )
         journal.save(key, [found, stop])
-    return Trial(replace(tuning, stop=None if plan.stops else stop, estimate=found))
+    return TrialRun(replace(tuning, stop=None if plan.stops else stop, estimate=found))
 
 
 def _search(
-    trial: Callable[[int, int], Trial], width: int, free_step: bool, thorough: bool
+    trial: Callable[[int, int], TrialRun], width: int, free_step: bool, thorough: bool
 ) -> tuple[int, int]:
     """The best width and rung. Where trials are dear, only the width is climbed, and coarsely."""
     rung = 0
@@ -123,7 +123,7 @@ def _descend(value: Callable[[int], float], position: int, stride: int) -> int:
     return position
 
 
-def _trial_course(dynamics: Tracked, plan: Plan, tuning: Tuning) -> Course:
+def _trial_course(dynamics: Tracked, plan: Plan, tuning: Tuning) -> TrackedCourse:
     """Where the stop is free, it ends with the proof of injectivity, if there is one."""
     tuned, stops = plan.tuned(tuning), _stops(dynamics, plan)
     times = dynamics.times(plan, stops)
@@ -138,7 +138,9 @@ def _trial_course(dynamics: Tracked, plan: Plan, tuning: Tuning) -> Course:
     return dynamics.course(replace(tuned, stops=stops))
 
 
-def _best_stop(dynamics: Tracked, course: Course, may_stop_early: bool) -> tuple[float, float]:
+def _best_stop(
+    dynamics: Tracked, course: TrackedCourse, may_stop_early: bool
+) -> tuple[float, float]:
     """The least estimate, and its stop."""
     task, (start, priors) = dynamics.task, course.plan.pairs[0]
     draw, source = Draw(task.seed, 0, start, priors[:1]), generator(task.seed, Stream.TRIALS)

@@ -4,7 +4,7 @@ import json
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import fields, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,6 @@ from pbverify.errors import InputError
 from pbverify.rules.parse import parse_formula, parse_rule
 from pbverify.rules.printing import show
 from pbverify.rules.rule import Origin, Rule
-from pbverify.rules.tokens import plain_name
 
 Arrays = dict[str, np.ndarray]
 
@@ -46,14 +45,12 @@ def thaw_rule(text: str, origin: Mapping[str, Any] | None) -> Rule:
 def freeze_settings(settings: Settings, rule: Rule | Untraced) -> tuple[dict[str, Any], Arrays]:
     """Those that differ from the defaults. A schedule is stored as its values."""
     arrays: Arrays = {}
-    given = {field.name: getattr(settings, field.name) for field in fields(settings)}
-    hyper = {plain_name(str(name)): value for name, value in (given.pop("hyper") or {}).items()}
-    frozen = {name: _freeze(value, name, arrays) for name, value in given.items()}
+    frozen = {k: _freeze(value, k, arrays) for k, value in vars(settings).items() if k != "hyper"}
     defaults = Settings()
     frozen = {name: value for name, value in frozen.items() if value != getattr(defaults, name)}
     steps = max(listed("steps", settings.steps), default=MOST_TUNED_STEPS)
     objects = (*rule.matrices, *rule.functions, *rule.potentials) if isinstance(rule, Rule) else ()
-    for name, value in hyper.items():
+    for name, value in settings.plain_hyper.items():
         if callable(value) and name not in objects:
             arrays[f"hyper.{name}"] = _tabulate(value, steps)
             stored = {"$schedule": f"hyper.{name}"}

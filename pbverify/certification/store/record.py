@@ -22,7 +22,7 @@ from pbverify.certification.request import Request, Untraced, read_models
 from pbverify.certification.store import folder as names
 from pbverify.certification.store.freezing import Arrays, freeze_origin, freeze_settings
 from pbverify.data.archive import pack, unpack
-from pbverify.data.dataset import Column, Dataset, Features, digest
+from pbverify.data.dataset import Dataset, Features, TableColumn, digest
 from pbverify.data.sources import is_path
 from pbverify.errors import InputError
 from pbverify.models.model import FlatModel, Model
@@ -297,7 +297,7 @@ def _thaw_rows(arrays: Arrays, described: Record, part: str) -> Dataset:
     columns = json.loads(arrays[f"{part}columns"].item())
     has_test = not part and "test values" in arrays
     return Dataset(
-        Features(arrays[f"{part}values"], columns and tuple(map(Column.from_dict, columns))),
+        Features(arrays[f"{part}values"], columns and tuple(map(TableColumn.from_dict, columns))),
         arrays[f"{part}targets"],
         described["labelled"],
         described["normalize"],

@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,14 +16,21 @@ from pbverify.certification.plan import Tuning
 from pbverify.certification.precision import own_jax_settings
 from pbverify.certification.request import (
     LIBRARY,
+    DataSource,
     Request,
-    Source,
     Untraced,
     builtin_models,
     read_models,
     read_rule,
 )
-from pbverify.certification.settings import Settings, listed, one_of, positive_number, whole_number
+from pbverify.certification.settings import (
+    Settings,
+    check_keywords,
+    listed,
+    one_of,
+    positive_number,
+    whole_number,
+)
 from pbverify.certification.store import differences, version_1
 from pbverify.certification.store.folder import REPORT, ROWS, SETTINGS, WEIGHTS
 from pbverify.certification.store.freezing import thaw_rule, thaw_settings
@@ -42,7 +49,7 @@ from pbverify.certification.task import Progress
 from pbverify.data.dataset import Dataset
 from pbverify.data.rows import NORMALIZATIONS
 from pbverify.data.sources import DIGITS, read_data
-from pbverify.errors import InputError, did_you_mean
+from pbverify.errors import InputError
 from pbverify.models.model import Model
 from pbverify.models.native import native_model
 from pbverify.rules.python_objects import is_reference
@@ -77,9 +84,7 @@ class Recheck:
 
 def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
     """`given` has the data, and the model, rule and settings that the user supplies again."""
-    known = [*_SUPPLIED, *(field.name for field in fields(Settings))]
-    for name in given.keys() - known:
-        raise InputError(f"recheck takes no '{name}'.{did_you_mean(name, known)}")
+    check_keywords("recheck", given, _SUPPLIED)
     code = {name: value for name, value in given.items() if name not in _SUPPLIED}
     folder, record = read_record(path)
     with trusting(folder):
@@ -92,7 +97,10 @@ def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
         except InputError as error:
             return Recheck(False, f"The weights or settings are not those recorded: {error}")
         name, data = _data(folder, record, given.get("data"))
-        changes = [*_changed_data(run["data"], name, data), *_changed_report(folder, digests)]
+        page = _read_report(folder)
+        changes = list(_changed_data(run["data"], name, data))
+        if page is not None and digest_of_page(page) != digests[REPORT]:
+            changes.append(f"{folder / REPORT} has changed since the run. Restore or delete it.")
         if changes:
             return Recheck(False, " ".join(changes))
         settings = thaw_settings(run["settings"], arrays, code)
@@ -100,7 +108,7 @@ def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
             _rule(record, given.get("rule"), settings),
             models,
             replace(data, labelled=run["data"]["labelled"], normalize=run["data"]["normalize"]),
-            Source(None, None, {}, run["data"]["given_test"]),
+            DataSource(None, None, {}, run["data"]["given_test"]),
             settings,
             run["replaces"],
         )
@@ -135,8 +143,10 @@ def replay(path: Any, given: Mapping[str, Any], progress: Progress) -> Recheck:
                 changes.append(_STATE_AGREES)
         if changes:
             return Recheck(False, "\n".join([*changes, *_other_versions(record)]))
-        forged = next(_forged_report(folder, record), None)
-    if fault := forged or version_1.fault(chooser, again, request, run_again):
+        if page is not None and _is_same_release(record) and not _tells_record(page, record):
+            forged = f"{folder / REPORT} does not say what the record says. Restore or delete it."
+            return Recheck(False, forged)
+    if fault := version_1.fault(chooser, again, request, run_again):
         return Recheck(False, fault)
     was_read = given.get("data") is not None or run["data"]["name"] is not None
     target = run["data"]["target"] if was_read else None  # stored rows need none
@@ -234,22 +244,17 @@ def _changed_data(recorded: Record, name: str, data: Dataset) -> Iterator[str]:
         yield f"{name} has changed: its {' and '.join(parts)} do not have the recorded digest."
 
 
-def _changed_report(folder: Path, digests: Record) -> Iterator[str]:
+def _read_report(folder: Path) -> bytes | None:
     report = folder / REPORT
-    readable = report.is_file() and os.access(report, os.R_OK)
-    if readable and digest_of_page(report.read_bytes()) != digests[REPORT]:
-        yield f"{report} has changed since the run. Restore or delete it."
+    return report.read_bytes() if report.is_file() and os.access(report, os.R_OK) else None
 
 
-def _forged_report(folder: Path, record: Record) -> Iterator[str]:
+def _tells_record(page: bytes, record: Record) -> bool:
     """The digest can be changed along with the report, so its words must be the record's too."""
     from pbverify.report.page import html_report, wording  # loads Matplotlib
 
-    report = folder / REPORT
-    if _is_same_release(record) and report.is_file() and os.access(report, os.R_OK):
-        expected = html_report(record).encode(errors="replace").decode()
-        if wording(report.read_bytes().decode(errors="replace")) != wording(expected):
-            yield f"{report} does not say what the record says. Restore or delete it."
+    expected = html_report(record).encode(errors="replace").decode()
+    return wording(page.decode(errors="replace")) == wording(expected)
 
 
 def _is_same_release(record: Record) -> bool:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from pbverify.data.dataset import Column
+from pbverify.data.dataset import TableColumn
 from pbverify.data.missing import MISSING
 from pbverify.data.tables.numbers import MARKS
 from pbverify.data.tables.sheet import Sheet, quoted
@@ -20,7 +20,7 @@ from pbverify.errors import InputError
 # For each column, a kind that the user may declare, or None to look. "category" takes each cell as
 # it is written; "text" makes one category of all the ways of writing a missing value.
 Kinds = dict[str, str | None]
-Typed = tuple[Column, np.ndarray]
+Typed = tuple[TableColumn, np.ndarray]
 
 _DECLARED_MARKS = {"decimal-point": ".", "decimal-comma": ","}
 _INFINITE = re.compile(r"[-+−]?(inf|infinity|∞)", re.IGNORECASE)
@@ -56,7 +56,7 @@ def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
         cells = sheet.columns[name]
         with reading(name):
             if kind not in ("category", "text") and holds_numbers(cells.type):
-                typed[name] = Column(name), _finite(_floats(cells))
+                typed[name] = TableColumn(name), _finite(_floats(cells))
             else:
                 strings[name] = _strings(cells)
     for name, text in zip(strings, read_texts(list(strings.values()), sheet.nulls), strict=True):
@@ -65,7 +65,7 @@ def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
             if kind in ("category", "text"):
                 typed[name] = _categories(name, text, merged=kind == "text")
             elif _holds_truth(text):
-                typed[name] = Column(name), words.truth[text.index]
+                typed[name] = TableColumn(name), words.truth[text.index]
             elif kind or _mostly_numbers(text):
                 written[name] = text, _marks(text, _DECLARED_MARKS.get(kind or ""))
             else:
@@ -75,7 +75,7 @@ def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
     for name, (text, marks) in written.items():
         with reading(name):
             mark = marks[0] if len(marks) == 1 else _likely_mark(sheet, text, shown)
-            typed[name] = Column(name), _finite(text.vocabulary.numbers[mark][text.index])
+            typed[name] = TableColumn(name), _finite(text.vocabulary.numbers[mark][text.index])
     if doubts:
         raise _report(sheet, {name: doubts[name] for name in kinds if name in doubts})
     return {name: typed[name] for name in kinds}
@@ -230,4 +230,6 @@ def categories(name: str, spelt: list[str], index: np.ndarray, gaps: bool = Fals
     cells = list(map(category_name, spelt))
     listed = tuple(sorted(set(cells), key=lambda cell: (cell.casefold(), cell)))
     position = {category: place for place, category in enumerate(listed)}
-    return Column(name, listed, gaps), np.array([position[cell] for cell in cells], float)[index]
+    return TableColumn(name, listed, gaps), np.array([position[cell] for cell in cells], float)[
+        index
+    ]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pbverify.data.arrays import from_rows
-from pbverify.data.dataset import Column, Dataset, Features, name_key, unlabelled_note
+from pbverify.data.dataset import Dataset, Features, TableColumn, name_key, unlabelled_note
 from pbverify.data.rows import labelled_rows
 from pbverify.data.tables.cells import Kinds, Typed, missing_rows, read_columns
 from pbverify.data.tables.sheet import USUAL_TARGETS, Sheet, quoted
@@ -77,7 +77,7 @@ def features(sheet: Sheet, declared: Mapping[str, str]) -> Features:
     return _features(sheet, read_columns(sheet, _kinds(sheet, declared)))
 
 
-def features_like(sheet: Sheet, columns: Sequence[Column]) -> Features:
+def features_like(sheet: Sheet, columns: Sequence[TableColumn]) -> Features:
     """Those columns, in that order and of those kinds, whatever else the sheet has."""
     sheet = _completed(sheet, columns)
     # A model from release 0.1 may have a frame's index among its features.
@@ -86,7 +86,7 @@ def features_like(sheet: Sheet, columns: Sequence[Column]) -> Features:
     return _features(sheet, read_columns(sheet, _kinds_of(sheet, columns)))
 
 
-def _completed(sheet: Sheet, columns: Sequence[Column]) -> Sheet:
+def _completed(sheet: Sheet, columns: Sequence[TableColumn]) -> Sheet:
     """A sparse file need not mention the features that are 0 in all of its rows."""
     if not sheet.open_ended:
         return sheet
@@ -111,8 +111,8 @@ def _kinds(sheet: Sheet, declared: Mapping[str, str]) -> Kinds:
     return {name: given.get(name) for name in sheet.columns if given.get(name) != "ignore"}
 
 
-def _kinds_of(sheet: Sheet, columns: Sequence[Column]) -> Kinds:
-    def kind(column: Column) -> str:
+def _kinds_of(sheet: Sheet, columns: Sequence[TableColumn]) -> Kinds:
+    def kind(column: TableColumn) -> str:
         return "number" if column.categories is None else "text" if column.gaps else "category"
 
     return {sheet.require(column.name): kind(column) for column in columns}
@@ -125,7 +125,7 @@ def _features(sheet: Sheet, typed: Mapping[str, Typed]) -> Features:
     return Features(np.column_stack(values), columns, sheet.open_ended)
 
 
-def _targets(sheet: Sheet, column: Column, values: np.ndarray) -> np.ndarray:
+def _targets(sheet: Sheet, column: TableColumn, values: np.ndarray) -> np.ndarray:
     if column.categories is None:
         if np.isnan(values).any():
             problem = "the target is not a number. Correct it, or leave the cell empty."
