@@ -40,7 +40,7 @@ def decode_text(raw: bytes, name: object) -> str:
 
 
 def _ascii_share(text: str) -> float:
-    """Zeros count against it: UTF-16 that is read a byte at a time is full of them."""
+    """The share of ASCII, less a penalty for zeros, which UTF-16 read as bytes is full of."""
     return (len(text.encode("ascii", "ignore")) - 3 * text.count("\0")) / (len(text) or 1)
 
 

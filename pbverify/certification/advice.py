@@ -32,7 +32,11 @@ def risk_name(task: Task) -> str:
 
 
 def warn_if_vacuous(dynamics: Dynamics[Any], plan: Plan, course: Any) -> tuple[str, ...]:
-    """The run goes ahead all the same. A warning that rests on no trial is for its certificate."""
+    """Warn before training if the bound will be useless. The run goes ahead all the same.
+
+    Only a warning that rests on no trial run is returned for the certificate, since a replay makes
+    no trials.
+    """
     task, nats = dynamics.task, dynamics.unavoidable_nats(course)
     if task.tail.statement or dynamics.start == "staged":
         return ()

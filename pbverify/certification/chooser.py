@@ -28,7 +28,7 @@ class Chooser:
         return request.models if self.model is None else (self.model,)
 
     def complete(self, setup: Setup) -> Setup:
-        """With its rare labels paid for and its centre trained, if it is not hopeless."""
+        """Refuse a run that cannot be certified; else pay for rare labels and train the centre."""
         task = setup.task
         search.check_names(setup.dynamics, task.settings.tunable)
         setup.dynamics.admit()

@@ -128,7 +128,7 @@ def _named(rules: Any) -> dict[str, object]:
 def _requests(
     request: Request, rules: Mapping[str, object], settings: Settings, starts: Sequence[str]
 ) -> dict[str, list[Request]]:
-    """For each rule, one for each start that can take it."""
+    """For each rule, a request for each kind of start that can run it."""
     hyper = settings.plain_hyper
     known = {name: _defaults(rule) for name, rule in rules.items()}
     for name in (*hyper, *settings.tunable):
@@ -151,7 +151,7 @@ def _requests(
 
 
 def _defaults(source: object) -> dict[str, object]:
-    """Each hyperparameter's, or None. The name of a matrix or a function has text."""
+    """Each hyperparameter's default, or None. A matrix or a function is marked by a string."""
     if isinstance(source, Training):
         return {}
     found = resolve(source)

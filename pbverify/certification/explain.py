@@ -223,7 +223,7 @@ def _number(value: Any) -> str:
 
 
 def _seed(task: Task, best: int) -> tuple[str, str]:
-    """The first of several also picks the batches and the rows set aside, so all are needed."""
+    """All the seeds are listed, since the first picks the batches and the rows set aside."""
     seeds = listed("seed", task.settings.seed)
     others = f" (repeat the run with {','.join(map(str, seeds))})" if len(seeds) > 1 else ""
     return "Seed", f"{best}{others}"

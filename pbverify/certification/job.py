@@ -33,7 +33,7 @@ def carry_out(
     chooser: Chooser | None = None,
     seed: int | None = None,
 ) -> Certificate:
-    """`compare` gives the values that it found, and the seed whose trial draws it used."""
+    """Certify the request. `compare` passes its tuned values as `chooser`, and their `seed`."""
     folder, chooser = folder_of(out, overwrite), chooser or Chooser()
     seed = seed_of(request) if seed is None else seed
     with own_jax_settings():
@@ -45,7 +45,7 @@ def carry_out(
 
 
 def seed_of(request: Request) -> int:
-    """The first that was given, or else a fresh one, the same on all hosts."""
+    """The first seed that was given, or else a fresh one, the same on all hosts."""
     fresh = int(from_first_host(b"%d" % secrets.randbits(48)))
     return int(next(iter(listed("seed", request.settings.seed)), fresh))
 

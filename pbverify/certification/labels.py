@@ -29,7 +29,7 @@ class Rare:
 
 
 def declared_labels(given: Sequence[Any] | None, y: np.ndarray) -> np.ndarray | None:
-    """In the targets' own type, and in order."""
+    """The labels that the user declared, sorted, and of the targets' own type."""
     if given is None:
         return None
     try:
@@ -54,7 +54,7 @@ def check_has_classes(problem: Problem) -> None:
 
 
 def rare_labels(problem: Problem, certified: np.ndarray) -> Rare:
-    """Those that no row set aside has shown either."""
+    """The labels that few certified rows have, and no row set aside has."""
     if problem.classes is None or problem.classes.tolist() in _USUAL_PAIRS:
         return Rare()
     y = problem.rows[1]

@@ -96,7 +96,7 @@ def _follows(constant: np.ndarray, columns: np.ndarray) -> bool:
 
 
 def _standardised(columns: np.ndarray) -> np.ndarray:
-    """Without those that differ from a constant in only a row or two, which match by chance."""
+    """Centred and of unit norm. Nearly constant columns match by chance, and are left out."""
     varied = (columns != np.median(columns.astype(float), axis=0)).sum(axis=0) > 2
     centred = columns[:, varied] - columns[:, varied].mean(axis=0)
     return np.asarray(centred / np.linalg.norm(centred, axis=0))

@@ -22,7 +22,7 @@ _FAILED = 1e6  # stands for the estimate of a trial that was refused
 
 
 def refined(dynamics: Dynamics[Any], plan: Plan, first: Tuning, names: Sequence[str]) -> Tuning:
-    """After a fixed number of trials, so that a seed repeats it."""
+    """The best tuning after a fixed number of trials, so that a seed repeats it."""
     count, best = _TRIALS + _TRIALS_PER_NAME * len(names), first
     for done, best in enumerate(islice(improvements(dynamics, plan, first, names), count)):  # noqa: B007
         dynamics.task.progress("Searching", done + 1, count)
@@ -43,7 +43,7 @@ def check_names(dynamics: Dynamics[Any], names: Sequence[str]) -> None:
 def improvements(
     dynamics: Dynamics[Any], plan: Plan, first: Tuning, names: Sequence[str]
 ) -> Iterator[Tuning]:
-    """The best so far, after each trial, for ever. What `first` tuned moves with the names."""
+    """Yields the best tuning after each trial, varying `names` and whatever `first` has tuned."""
     import optuna
 
     values = {**{name: plan.hyper[name] for name in names if name in plan.hyper}, **first.hyper}

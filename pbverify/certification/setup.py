@@ -59,7 +59,7 @@ def set_up(
     journal: Journal,
     progress: Progress,
 ) -> list[Setup]:
-    """All are made before any is trained, so that bad input is found first."""
+    """One for each model. All are made before any is trained, so that bad input is found first."""
     data, settings, builtin = request.data, request.settings, request.own_model is None
     if data.x.has_categories and not builtin:
         raise InputError(

@@ -24,7 +24,7 @@ def pack(arrays: Mapping[str, np.ndarray]) -> bytes:
 
 
 def is_workbook(raw: bytes, source: object) -> bool:
-    """Of Excel or OpenDocument."""
+    """Whether the archive is a workbook of Excel or OpenDocument."""
     try:
         members = zipfile.ZipFile(BytesIO(raw)).infolist()
     except (zipfile.BadZipFile, NotImplementedError, ValueError) as error:

@@ -60,7 +60,7 @@ class Dataset:
         return len(self.y)
 
     def digests(self) -> dict[str, str]:
-        """Of the values, so that a file may be saved again in another format."""
+        """Digests of the values, so that a file may be saved again in another format."""
         categories = [c.categories for c in self.x.columns or () if c.categories is not None]
         found = {"features": digest(self.x.values, categories), "targets": digest(self.y)}
         if self.test is not None:

@@ -34,7 +34,7 @@ class Preparation:
 
     @property
     def prepared_shape(self) -> tuple[int, ...]:
-        """Of one row as the model sees it."""
+        """The shape of one row as the model sees it."""
         if len(self.shape) != 1:
             return self.shape
         lists = [c.categories for c in self.columns or () if c.categories is not None]

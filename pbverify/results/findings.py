@@ -86,7 +86,7 @@ class Findings:
 
     @cached_property
     def properties(self) -> dict[str, Decision]:
-        """Those that are proved."""
+        """The geometric properties that are proved."""
         return {} if self.formula is None else holding(self.analysis)
 
     def judge(self, claim: Expr) -> Judgement:
@@ -142,7 +142,7 @@ class Findings:
 
     @property
     def assumptions(self) -> list[str]:
-        """Of the derived formula."""
+        """What the derived formula takes for granted."""
         return self.with_caveats(() if self.mistraced else self.analysis.assumptions)
 
     def with_caveats(self, assumptions: tuple[str, ...]) -> list[str]:

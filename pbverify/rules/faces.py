@@ -57,7 +57,7 @@ class Clash:
 
 
 def symbols_in(tree: Tree) -> Iterator[Token]:
-    """Its names, but for one that is a gradient's whole point: that can only be the vector."""
+    """The tree's names, less the x of ∇f(x), which is the vector in whatever font it is set."""
     points = {id(part.args[0]) for part in tree.walk() if part.token.of and part.op == "call"}
     for part in tree.walk():
         if (part.op == "name" and id(part) not in points) or (part.op == "call" and part.token.of):

@@ -112,7 +112,7 @@ def _letters(text: str) -> str:
 
 
 def _factors(expr: Expr) -> Iterator[Expr]:
-    """Of a product, and the bases of its powers, leaving out what it divides by."""
+    """The factors of a product, with the base for a power, and without its divisors."""
     seen, stack = set(), [expr]
     while stack:
         if (part := stack.pop()) not in seen:

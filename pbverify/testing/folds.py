@@ -145,7 +145,7 @@ def _explore(
 
 
 def _off_the_grid(case: Example) -> Example:
-    """Round numbers sit on kinks, where two pieces of an invertible step can meet."""
+    """The case with its state moved a little, since round numbers tend to sit on kinks."""
     noise = np.random.default_rng(0)
     moved = {
         variable: x + (abs(x) + (x == 0)) * noise.integers(100, 1000, x.shape) / 100_000

@@ -123,7 +123,7 @@ class RuleSource:
         return list({repr(shapes): shapes for shapes in listed}.values())
 
     def _usual_weights(self, as_given: bool) -> list[Shapes]:
-        """A translation that holds for any tree needs none of its own."""
+        """Flat vectors suffice for code whose traced rule holds for any tree of weights."""
         if self._given is not None:
             return [self._given]
         if isinstance(self._found, Rule):
@@ -141,7 +141,7 @@ class RuleSource:
 
     @property
     def is_fixed(self) -> bool:
-        """Whether there are shapes that it cannot do without."""
+        """Whether it can be tested only on weights of particular shapes."""
         return len(self._usual_weights(as_given=False)) == 1
 
     @property

@@ -18,7 +18,7 @@ Story = tuple[tuple[str, str], ...]  # labelled paragraphs
 
 @dataclass(frozen=True)
 class Ending:
-    """A run at one of its stopping times.
+    """The state of a run at one of its stopping times, with the volume term up to then.
 
     The prior term is log start(initial) - log prior(final). The caller works that out.
     """
@@ -30,23 +30,27 @@ class Ending:
     # Earlier moments, for the plots: the time, the risk, the volume term, and each prior's term.
     points: Sequence[Sequence[float]] = ()
     readings: Mapping[str, float] = field(default_factory=dict)  # for the run's own `Account`
-    ledger: Mapping[str, Any] = field(default_factory=dict)  # JSON, from which to check the volume
+    ledger: Mapping[str, Any] = field(default_factory=dict)  # the volume term's parts, as JSON
 
 
 @dataclass(frozen=True)
 class Account:
-    """What a kind of run says of itself in a certificate."""
+    """The paragraphs and assumptions that a kind of run adds to its certificate."""
 
-    route: str  # to the volume term
+    route: str  # how the volume term was computed
     story: Story
-    assumptions: tuple[Assumption, ...]  # but for injectivity, and for those on the data
+    assumptions: tuple[Assumption, ...]  # all but injectivity and those about the data
     differences: tuple[Assumption, ...] = ()  # from the optimiser as its own library runs it
     comparisons: Mapping[str, float] = field(default_factory=dict)
-    settings: Mapping[str, Any] = field(default_factory=dict)  # further ones, as run
+    settings: Mapping[str, Any] = field(default_factory=dict)  # of this kind of run alone
 
 
 class Dynamics(ABC, Generic[Course]):
-    """A rule joined to a task. Making one raises `InputError`, and its methods raise `Refusal`."""
+    """How one rule is trained on one task, and how its volume term is found.
+
+    The constructor raises `InputError` for bad input. The methods raise `Refusal` where no bound
+    can be given.
+    """
 
     start: ClassVar[str]  # the value of the setting
     clock: ClassVar[str] = "steps"  # the setting that says when to stop
@@ -68,15 +72,15 @@ class Dynamics(ABC, Generic[Course]):
 
     @abstractmethod
     def trial(self, plan: Plan, tuning: Tuning) -> Tuning:
-        """The tuning with its estimate, which is infinite if it fails, and its best stop."""
+        """Try the values on a trial draw, to fill in `stop` and `estimate` (inf on failure)."""
 
     @abstractmethod
     def prepare(self, plan: Plan) -> Course:
-        """From a tuned plan."""
+        """Work out what all the draws of a tuned plan share, such as the proof of injectivity."""
 
     @abstractmethod
     def run(self, course: Course, draw: Draw) -> Iterator[Ending]:
-        """At each of the plan's stopping times in turn."""
+        """Train from one draw, and yield the run at each of the plan's stopping times."""
 
     @abstractmethod
     def losses(self, weights: np.ndarray) -> np.ndarray:
@@ -84,7 +88,7 @@ class Dynamics(ABC, Generic[Course]):
 
     @abstractmethod
     def injectivity(self, course: Course | None, ending: Ending | None) -> Assumption:
-        """As far as it is established. A refusal may come before there is a course or an ending."""
+        """The evidence that training is one-to-one. An early refusal has no course or ending."""
 
     @abstractmethod
     def account(self, course: Course, ending: Ending) -> Account: ...

@@ -33,7 +33,7 @@ class TrackedFlow(Tracked):
 
     @property
     def rows_searched_for_kinks(self) -> int:
-        """All of them: a flow has no round trip, and would lose volume unseen at a kink."""
+        """All of them: no step of a flow is undone as a test, so nothing else would show a kink."""
         return self.task.rows
 
     def times(self, plan: Plan, stops: Sequence[float]) -> np.ndarray:
@@ -86,9 +86,10 @@ class TrackedFlow(Tracked):
         return step_advice.refusal(self, course, failed.carry, step)
 
     def _time_scales(self, plan: Plan) -> tuple[float, float]:
-        """The time in which the objective's curvature tells, and the length of an interval.
+        """About 1/(2 x the objective's curvature), and the length of an interval.
 
-        A probe starts again with each interval. It is tight only while the flow has done little.
+        The volume term's random probe is drawn anew for each interval, and its estimate is tight
+        only if the flow moves little in one.
         """
         if self._scales is None:
             system, problem = self.system, self.task.problem

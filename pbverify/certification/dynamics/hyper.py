@@ -80,7 +80,7 @@ def hyper_columns(rule: Rule, formula: Expr | None, hyper: Mapping[str, Any], st
 
 
 def _singular_names(rule: Rule, formula: Expr | None) -> set[str]:
-    """Those for which a tiny value is unlike 0: it flips a test, or blows up rounding errors."""
+    """The names whose 0 cannot be replaced by a tiny value, as in a divisor or a comparison."""
     parts = nodes(*rule.updates.values(), *([formula] if formula else []))
     return set(names_in(*(arg for part in parts for arg in _delicate_args(part))))
 

@@ -23,6 +23,8 @@ _BISECTIONS = 12
 
 @dataclass(frozen=True)
 class Argument:
+    """The grounds for injectivity. With `round_trip`, each step is undone numerically as a test."""
+
     grade: Grade
     evidence: str
     round_trip: bool = False

@@ -26,7 +26,7 @@ _SAMPLED_ROWS = 2048  # the risk on all rows, at every point, could cost more th
 
 @dataclass(frozen=True)
 class TrackedCourse:
-    """A run, as far as it is fixed before its start is drawn."""
+    """All of a run that is fixed before its start is drawn."""
 
     plan: Plan
     times: np.ndarray  # at which the steps begin, and the last one ends
@@ -134,7 +134,7 @@ def observer(system: NumericRule, draw: Draw) -> Observer:
 
 
 def _identity(system: NumericRule, course: TrackedCourse, initial: Arrays) -> Iterator[object]:
-    """What a checkpoint depends on beyond the request. The user's code is told by its values."""
+    """What a checkpoint depends on beyond the request. Sample outputs identify the user's code."""
     task, weights = system.task, initial[system.weights]
     yield from (task.rows, course.program.route, course.program.round_trip, task.disturbance)
     yield from (*initial.values(), *(course.table[name] for name in sorted(course.table)))

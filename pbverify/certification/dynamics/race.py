@@ -1,6 +1,6 @@
-"""Several devices race the draws, one to a device, only to learn which is best.
+"""With several devices, the draws are run side by side only to learn which has the best bound.
 
-The winner is then made in the ordinary way, so no certificate rests on anything computed here.
+The best is then run again in the ordinary way, so no certificate rests on anything computed here.
 """
 
 import math

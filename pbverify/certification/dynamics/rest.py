@@ -47,7 +47,7 @@ class StepsFromRest(Tracked):
         return True
 
     def refuse_singular_step(self) -> None:
-        """The map of the weights can be regular all the same."""
+        """From rest only the map of the weights counts, and it may be regular all the same."""
 
     def proved_steps(self, table: Table) -> int | None:
         rule, curvatures = self.rule, self.system.curvatures
@@ -97,7 +97,7 @@ class StepsFromRest(Tracked):
         return routes.exact(self.task, size * len(self.rule.state), size, "")
 
     def program(self, route: Route, argument: Argument) -> Program:
-        """A run that is proved to be injective may turn over, and do no harm."""
+        """A change in the sign of det J is watched for only where injectivity is assumed."""
         program = super().program(route, argument)
         return replace(program, from_rest=True, watch_folds=argument.grade == "assumed")
 
@@ -119,7 +119,7 @@ class FlowFromRest(StepsFromRest, TrackedFlow):
         return self.solved(super().proof(table))
 
     def without_proof(self, plan: Plan, table: Table) -> Argument:
-        """Nothing can be assumed of a field that may jump: it loses volume unseen."""
+        """Injectivity cannot be assumed if the field may jump: its divergence misses the jump."""
         always = self.system.analysis.injectivity.verdict == "always"
         if always and steps_meeting_conditions(self.system, table) == len(table[BATCH]):
             return super().without_proof(plan, table)

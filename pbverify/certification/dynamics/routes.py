@@ -66,7 +66,7 @@ def for_flow(system: NumericRule, asked: str) -> Route:
 
 
 def exact(task: Task, rows: int, columns: int, remedy: str) -> Route:
-    """Where a matrix of that shape can be formed at each step."""
+    """The exact route, or a refusal if a matrix of that shape is too large to form."""
     if rows > LARGEST_DENSE:
         raise beyond_reach(
             f"The exact volume term takes matrices of side {columns:,} or more at each step, and "
@@ -102,7 +102,10 @@ def _has_trace(system: NumericRule, affine: Affine | None) -> bool:
 
 
 def _top_eigenvalue(system: NumericRule, term: Determinant, table: Table) -> float:
-    """A bound on X in I - X over the whole run. The table gains the smoothness that it takes."""
+    """For a term logdet(I - X), a bound on the eigenvalues of X over the whole run.
+
+    The bounds on the Hessian that this takes are added to the table, where the run reads them.
+    """
     affine = term.affine
     if affine is None or not system.curvatures.known(affine.preconditioner):
         return np.inf

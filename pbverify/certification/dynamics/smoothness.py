@@ -16,7 +16,7 @@ _SEARCH_WORK, _FEWEST_ROWS = 4e6, 16  # weights times rows, in each gradient of 
 
 
 def affordable_rows(task: Task) -> int:
-    """How many a search can take."""
+    """On how many rows the search for kinks can afford to take gradients."""
     return min(task.rows, max(_FEWEST_ROWS, int(_SEARCH_WORK / task.dimension)))
 
 
@@ -40,7 +40,7 @@ def check_around_start(system: NumericRule, start: Density, count: int) -> None:
 
 
 def check_line(system: NumericRule, start: np.ndarray, end: np.ndarray, count: int) -> None:
-    """Between the start and the result of a run."""
+    """Search for a kink on the line from a run's first weights to its last."""
     _search(system, start, end, count)
     objective, rows = system.task.problem.model.objective, system.task.problem.rows
     partial = system.inspection.suspects and count < system.task.rows

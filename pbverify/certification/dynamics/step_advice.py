@@ -1,4 +1,4 @@
-"""Why a step failed, and a step size that does better. One is only named once it has been tried."""
+"""Why a step failed, and a step size that does better. Only one that was tried is advised."""
 
 from __future__ import annotations
 
@@ -42,7 +42,7 @@ def comfortable_step(system: NumericRule, weights: np.ndarray) -> float:
 
 
 def refusal(dynamics: Tracked, course: TrackedCourse, carry: Carry, step: str) -> Refusal:
-    """`step` names the one that failed."""
+    """The reason why a step failed, with advice. `step` is its name in the message."""
     rule, failure = dynamics.rule, Failure(int(carry.failure))
     if failure is Failure.OUTSIDE:
         assumed = " and ".join(show(a) for a in rule.assumptions if rule.reads_state(a))
@@ -82,7 +82,10 @@ def refusal(dynamics: Tracked, course: TrackedCourse, carry: Carry, step: str) -
 
 
 def provable(dynamics: Tracked, plan: Plan, table: Table, room: float) -> str:
-    """`room` is the factor that allows for the batches of another seed."""
+    """Advice on a step size at which injectivity would be proved, if there is one.
+
+    It is `room` times the largest, since another seed gives batches of another curvature.
+    """
     scale = largest_proved_scale(dynamics.system, table, dynamics.proved_steps)
     if scale is None or scale >= 1:
         return ""

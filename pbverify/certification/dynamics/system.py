@@ -57,7 +57,7 @@ class NumericRule:
 
     @cached_property
     def opinions(self) -> list[Opinion]:
-        """The independent checker's, of the very formula that is charged and of the inverse."""
+        """The independent checker's verdicts on the formula that is charged, and on the inverse."""
         undo = self.analysis.injectivity.undo
         on_formula = [check_formula(self.rule, self.formula, self.hyper)] if self.formula else []
         return on_formula + ([check_inverse(self.rule, undo)] if undo else [])

@@ -67,7 +67,7 @@ class Tracked(Dynamics[TrackedCourse]):
         self._searched_for_kinks = False
 
     def admit(self) -> None:
-        """A rule with no jump may fold only in places, or on other objectives. It goes on."""
+        """A continuous rule that is not injective is let through, since this run may still be."""
         self.refuse_singular_step()
         analysis = self.system.analysis
         if analysis.injectivity.verdict == "never" and analysis.may_jump:
@@ -156,7 +156,7 @@ class Tracked(Dynamics[TrackedCourse]):
         )
 
     def unavoidable_nats(self, course: TrackedCourse) -> float:
-        """Damping's part of the formula is known beforehand. The prior term can return little."""
+        """The part of the volume term that no state affects, less what the prior term may save."""
         terms = self.system.formula and split_terms(self.system.formula)
         if not terms or self.rule.reads_state(terms.scalar):
             return 0.0
@@ -199,11 +199,11 @@ class Tracked(Dynamics[TrackedCourse]):
             raise not_injective("The step's Jacobian is singular, so its result has no density.")
 
     def times(self, plan: Plan, stops: Sequence[float]) -> np.ndarray:
-        """At which the steps begin, up to the last stop, and every stop among them."""
+        """The times at which the steps begin, and the last one ends. They include every stop."""
         return np.arange(max(stops) + 1, dtype=float)
 
     def time_of(self, plan: Plan, steps: int) -> float:
-        """Roughly where that many steps end."""
+        """Roughly the time that has passed after that many steps."""
         return steps
 
     def proved_steps(self, table: Table) -> int | None:
@@ -232,7 +232,10 @@ class Tracked(Dynamics[TrackedCourse]):
         return ()
 
     def step_sizes(self, limit: float, comfortable: float) -> tuple[float, int]:
-        """The one to try first and how often it may be doubled, given where the proof ends."""
+        """The first step size to try, and how often tuning may double it.
+
+        Injectivity is proved up to the step size `limit`, and `comfortable` suits the curvature.
+        """
         if self.system.analysis.injectivity.verdict == "always":
             eta = min(limit / 4, comfortable)
             return eta, int(math.log2(limit / eta))
@@ -249,13 +252,13 @@ class Tracked(Dynamics[TrackedCourse]):
         return step_advice.refusal(self, course, failed.carry, f"step {int(failed.carry.k)}")
 
     def first_start(self, plan: Plan) -> Density:
-        """The one that tuning begins with, whatever it goes on to choose."""
+        """The density of the start that tuning tries first, whatever it goes on to choose."""
         if not plan.widths.grids:
             return plan.pairs[0][0]
         return plan.tuned(Tuning(widths=(tuner.first_width(self.task, plan),))).pairs[0][0]
 
     def _route(self, table: Table) -> Route:
-        """It is chosen before any probe is drawn."""
+        """How to compute the volume term. The choice must not depend on a random probe."""
         asked = self.task.settings.volume
         if self.task.settings.surrogates:
             routes.check_surrogates(None if self.space.resting else self.system.formula, asked)

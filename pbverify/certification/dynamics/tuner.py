@@ -92,7 +92,10 @@ def run_trial(dynamics: Tracked, plan: Plan, tuning: Tuning) -> TrialRun:
 def _search(
     trial: Callable[[int, int], TrialRun], width: int, free_step: bool, thorough: bool
 ) -> tuple[int, int]:
-    """The best width and rung. Where trials are dear, only the width is climbed, and coarsely."""
+    """The best index of a width, and the best `rung`: the number of doublings of the step size.
+
+    Where trials are dear, only the width is searched, and coarsely.
+    """
     rung = 0
     while free_step and trial(width, rung).refusal and rung > -_STEP_SIZE_MOVES:
         rung -= 2
@@ -124,7 +127,7 @@ def _descend(value: Callable[[int], float], position: int, stride: int) -> int:
 
 
 def _trial_course(dynamics: Tracked, plan: Plan, tuning: Tuning) -> TrackedCourse:
-    """Where the stop is free, it ends with the proof of injectivity, if there is one."""
+    """If the stopping time is to be tuned, the trial stops where the proof of injectivity ends."""
     tuned, stops = plan.tuned(tuning), _stops(dynamics, plan)
     times = dynamics.times(plan, stops)
     table = dynamics.system.table(tuned.hyper, times)
@@ -159,7 +162,7 @@ def _best_stop(
 
 
 def _stops(dynamics: Tracked, plan: Plan) -> tuple[float, ...]:
-    """The user's, or else a ladder of them."""
+    """The user's stopping times, or else a geometric sequence of them to try."""
     if plan.stops:
         return plan.stops
     work = dynamics.task.dimension * dynamics.task.batch_size

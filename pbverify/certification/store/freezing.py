@@ -43,7 +43,7 @@ def thaw_rule(text: str, origin: Mapping[str, Any] | None) -> Rule:
 
 
 def freeze_settings(settings: Settings, rule: Rule | Untraced) -> tuple[dict[str, Any], Arrays]:
-    """Those that differ from the defaults. A schedule is stored as its values."""
+    """The settings that differ from the defaults. A schedule is stored as its values."""
     arrays: Arrays = {}
     frozen = {k: _freeze(value, k, arrays) for k, value in vars(settings).items() if k != "hyper"}
     defaults = Settings()

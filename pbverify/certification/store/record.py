@@ -103,7 +103,7 @@ def digest_of(arrays: Arrays) -> str:
 
 
 def digest_of_page(page: bytes) -> str:
-    """Whatever its line ends, which version control may change."""
+    """It ignores the kind of line end, which version control may change."""
     return digest(page.decode(errors="replace").splitlines())
 
 
@@ -182,7 +182,7 @@ def read_record(path: Any) -> tuple[Path, Record]:
 
 
 def _check_kinds(certificate: Record) -> None:
-    """Of what is printed. A wrong value is for `recheck` to find."""
+    """Each printed value must have the right type. A wrong value is for `recheck` to find."""
     numbers = {name: certificate[name] for name in ("m", "delta", "seed")}
     texts = {name: certificate.get(name) or "" for name in ("injectivity", "reason", "advice")}
     texts |= {f"warnings.{i}": text for i, text in enumerate(certificate.get("warnings", ()))}
@@ -215,7 +215,7 @@ def trusting(folder: Path) -> Iterator[None]:
 
 
 def read_arrays(folder: Path, record: Record, name: str) -> Arrays:
-    """None where the record lists no such file. Raises if they are not the ones recorded."""
+    """Empty where the record lists no such file. Raises if they are not the ones recorded."""
     if name not in record["digests"]:
         return {}
     arrays = _read_archive(folder / name)
@@ -225,7 +225,7 @@ def read_arrays(folder: Path, record: Record, name: str) -> Arrays:
 
 
 def read_rows(folder: Path, described: Record) -> Dataset:
-    """Those that were given in Python."""
+    """The record's copy of rows that were given in Python."""
     return _thaw_rows(_read_archive(folder / names.ROWS), described, "")
 
 
@@ -272,7 +272,7 @@ def _read_archive(path: Path) -> Arrays:
 
 
 def _paths(name: str, folder: Path) -> list[str]:
-    """From the folder, for a project moved whole, and from the root, for a copied folder."""
+    """The data's path from the folder, in case both move, and from the root, in case one does."""
     absolute = os.path.realpath(os.path.expanduser(name))
     try:
         return [Path(os.path.relpath(absolute, folder.resolve())).as_posix(), absolute]

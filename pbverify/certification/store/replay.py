@@ -180,7 +180,7 @@ def _chooser(record: Record, models: tuple[str | Model, ...]) -> Chooser:
 
 
 def _rule(record: Record, given: object, settings: Settings) -> Rule | Untraced:
-    """Nothing in a record can make this import a file."""
+    """The recorded rule, or the code given. Nothing in a record can make this import a file."""
     code = record["run"].get("code")
     if code is None:
         if given is not None:
@@ -199,7 +199,7 @@ def _rule(record: Record, given: object, settings: Settings) -> Rule | Untraced:
 
 
 def _models(recorded: list[str] | None, given: object) -> tuple[str | Model, ...]:
-    """Nothing in a record can make this import a file."""
+    """The recorded models, or the one given. Nothing in a record can make this import a file."""
     if recorded is not None:
         if given is not None and read_models(given) != tuple(recorded):
             raise InputError(f"the run used the built-in {', '.join(recorded)}. Leave model out.")

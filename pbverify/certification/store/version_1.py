@@ -33,6 +33,8 @@ _BOUND_SLACK, _NATS_SLACK, _RELATIVE_SLACK = 0.01, 1.0, 0.05
 
 @dataclass(frozen=True)
 class OldChooser(Chooser):
+    """Makes a run as version 1 did, with the tuned values that its certificate shows."""
+
     recorded: Mapping[str, Any] | None = None  # the certificate's settings
     disturbance: str = "scaling"
 
@@ -102,7 +104,7 @@ def _nats(certificate: Certificate) -> float:
 
 
 def _centre(setup: Setup) -> np.ndarray:
-    """The values that were tuned for it were not recorded, so this does need the tuner."""
+    """The prior's centre. Its tuned values were not recorded, so this does need the tuner."""
     fit = setup.with_task(
         problem=setup.task.problem.subset(setup.aside), certified=np.arange(len(setup.aside))
     )

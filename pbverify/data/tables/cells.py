@@ -39,7 +39,7 @@ class _Doubt(Exception):
 
 
 def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
-    """All the doubts about the table are raised together."""
+    """The columns as numbers or categories. One error lists all that cannot be read safely."""
     typed: dict[str, Typed] = {}
     strings: dict[str, pa.Array] = {}
     written: dict[str, tuple[Text, list[str]]] = {}
@@ -181,7 +181,7 @@ def _marks(text: Text, declared: str | None) -> list[str]:
 
 
 def _likely_mark(sheet: Sheet, text: Text, shown: set[str]) -> str:
-    """For a column that does not show its own: the one that the other columns agree on."""
+    """The decimal mark of a column that fits both: the one that the other columns agree on."""
     point, comma = (text.vocabulary.numbers[mark][text.index] for mark in MARKS)
     differ = (point != comma) & ~np.isnan(point)
     if not differ.any():

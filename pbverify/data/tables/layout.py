@@ -77,7 +77,7 @@ def header(sample: list[Record], wanted: str | None) -> tuple[int, list[str] | N
 
 
 def filled_width(cells: list[str]) -> int:
-    """Without the empty cells at the end."""
+    """The number of cells, less the empty ones at the end."""
     width = len(cells)
     while width and not cells[width - 1].strip():
         width -= 1

@@ -37,7 +37,7 @@ class Text:
     index: np.ndarray  # of each row's cell
 
     def count(self, chosen: np.ndarray) -> int:
-        """Of the rows that hold one of the chosen cells of the vocabulary."""
+        """How many rows hold one of the chosen cells of the vocabulary."""
         return int(np.count_nonzero(chosen[self.index]))
 
     def cell(self, row: int) -> str:
@@ -52,7 +52,7 @@ class Text:
 
 
 def read_texts(columns: Sequence[pa.Array], nulls: bool) -> Iterator[Text]:
-    """Of strings. With `nulls`, the format has its own missing value, so NA is a word."""
+    """The columns hold strings. With `nulls`, the format marks gaps itself, so NA is a word."""
     step = CELLS_AT_ONCE // len(columns[0]) + 1 if columns else 1
     for first in range(0, len(columns), step):
         block = columns[first : first + step]
