@@ -9,8 +9,8 @@ LOOP, END_OF_LOOP = "⟳", "⟲"
 _EQUALS = r":=|(?<![=<>!])=(?!=)|[←⟵≔]|<-"
 _ASSIGNS = rf"(?:{_EQUALS}|∼|\\sim\b|(?<![0-9])(?<![0-9] )(?:[↦→]|->))"
 _STATEMENT = rf"{_EQUALS}|(?:^\W*\w+:?|[;,]) *\w+ *(?:[↦→]|->)"
-# A starting value such as m_0 = 0, the limits of a sum or a set, and a remark on a usual value
-_NO_STATEMENT = rf"(?:_0|_\{{0\}}|₀) *(?:{_EQUALS})|_{GROUP}|\((?i:default)[^()]*\)"
+# A start at zero such as m_0 = 0, the limits of a sum or a set, and a remark on a usual value
+_NO_STATEMENT = rf"(?:_0|_\{{0\}}|₀) *(?:{_EQUALS}) *0(?![\w./])|_{GROUP}|\((?i:default)[^()]*\)"
 _DO = r"(?:\bdo\b *\}?:?)"
 _DOTS = r"\\[lc]?dots[bc]?|[…⋯]|\.{2,}|[.·](?: [.·]){2}|···"
 _END = r"[\w∞]+(?: *[-+*/^·×] *\w+)?"

@@ -61,7 +61,7 @@ def test_a_partial_gradient_is_not_the_gradient_at_another_point(by_y):
     "line",
     [
         *("Require: x ← 2x", "Require: η = 1/L", r"\Require $x_0$; $x \gets 2x$", "Input: x ↦ 2x"),
-        *("Input: x_0 = 0, η := 2β", "Algorithm 1; x ← 2x"),
+        *("Input: x_0 = 0, η := 2β", "Input: η_0 = 0.1", "Algorithm 1; x ← 2x"),
     ],
 )
 def test_a_line_that_is_left_out_hides_no_statement(line):
