@@ -15,7 +15,7 @@ from pbverify.certification.dynamics.injectivity import (
     sentence,
     two_digits,
 )
-from pbverify.certification.dynamics.loop import Course, StepFailed
+from pbverify.certification.dynamics.loop import StepFailed, TrackedCourse
 from pbverify.certification.dynamics.tracked import Tracked
 from pbverify.certification.plan import Plan
 from pbverify.numeric import flow
@@ -25,7 +25,7 @@ from pbverify.numeric.volume import Route
 _MOST_INTERVALS = 4096
 
 
-class Flow(Tracked):
+class TrackedFlow(Tracked):
     clock = "horizon"
     quantity = "Divergence"
 
@@ -33,7 +33,7 @@ class Flow(Tracked):
 
     @property
     def rows_searched_for_kinks(self) -> int:
-        """All of them: a flow has no round trip, and would lose volume unseen at a kink."""
+        """All of them: no step of a flow is undone as a test, so nothing else would show a kink."""
         return self.task.rows
 
     def times(self, plan: Plan, stops: Sequence[float]) -> np.ndarray:
@@ -69,7 +69,7 @@ class Flow(Tracked):
         )
         return (Assumption("The solver follows the flow.", "checked", evidence),)
 
-    def unavoidable_nats(self, course: Course) -> float:
+    def unavoidable_nats(self, course: TrackedCourse) -> float:
         return 0.0
 
     def divergence_causes(self) -> str:
@@ -80,15 +80,16 @@ class Flow(Tracked):
             causes += f". A kink in the objective would do that. {inspection.advice().rstrip('.')}"
         return causes
 
-    def refusal(self, course: Course, failed: StepFailed) -> Refusal:
+    def refusal(self, course: TrackedCourse, failed: StepFailed) -> Refusal:
         k = int(failed.carry.k)
         step = f"step {k} (from t = {course.times[k]:g})"
         return step_advice.refusal(self, course, failed.carry, step)
 
     def _time_scales(self, plan: Plan) -> tuple[float, float]:
-        """The time in which the objective's curvature tells, and the length of an interval.
+        """About 1/(2 x the objective's curvature), and the length of an interval.
 
-        A probe starts again with each interval. It is tight only while the flow has done little.
+        The volume term's random probe is drawn anew for each interval, and its estimate is tight
+        only if the flow moves little in one.
         """
         if self._scales is None:
             system, problem = self.system, self.task.problem

@@ -17,7 +17,7 @@ import numpy as np
 from pbverify.certification.certificate import Refusal
 from pbverify.certification.dynamics.hyper import STEP_SIZE, broken_assumption
 from pbverify.certification.dynamics.injectivity import largest_proved_scale, two_digits
-from pbverify.certification.dynamics.loop import Course, StepFailed, follow, launch
+from pbverify.certification.dynamics.loop import StepFailed, TrackedCourse, follow, launch
 from pbverify.certification.dynamics.step_advice import comfortable_step
 from pbverify.certification.plan import Draw, Plan, Tuning
 from pbverify.certification.scoring import estimate, score
@@ -36,7 +36,7 @@ _STEP_SIZE_MOVES = 12  # halvings or doublings
 _DRAWS, _CHEAP_STEP = 4, 2e6
 
 
-class Trial(NamedTuple):
+class TrialRun(NamedTuple):
     tuning: Tuning
     refusal: Callable[[], Refusal] | None = None  # put into words only if it is the last resort
 
@@ -56,9 +56,9 @@ def climb(dynamics: Tracked, plan: Plan) -> Tuning:
     eta, highest = _step_sizes(dynamics, plan) if free_step else (1.0, 0)
 
     @cache
-    def trial(width: int, rung: int) -> Trial:
+    def trial(width: int, rung: int) -> TrialRun:
         if not (0 <= width < choices and -_STEP_SIZE_MOVES <= rung <= highest):
-            return Trial(Tuning())
+            return TrialRun(Tuning())
         hyper = {STEP_SIZE: two_digits(eta * 2.0**rung)} if free_step else {}
         return run_trial(dynamics, plan, Tuning(hyper, widths=(width,) * len(grids)))
 
@@ -70,7 +70,7 @@ def climb(dynamics: Tracked, plan: Plan) -> Tuning:
     return replace(best.tuning, draws=_DRAWS if several else 1)
 
 
-def run_trial(dynamics: Tracked, plan: Plan, tuning: Tuning) -> Trial:
+def run_trial(dynamics: Tracked, plan: Plan, tuning: Tuning) -> TrialRun:
     journal = dynamics.task.journal
     key = journal.key("trial", dynamics.task.rows, dict(tuning.hyper), tuning.widths)
     if saved := journal.restore(key):
@@ -80,19 +80,22 @@ def run_trial(dynamics: Tracked, plan: Plan, tuning: Tuning) -> Trial:
             course = _trial_course(dynamics, plan, tuning)
             found, stop = _best_stop(dynamics, course, may_stop_early=not plan.stops)
         except Refusal as refusal:
-            return Trial(replace(tuning, estimate=math.inf), lambda why=refusal: why)  # type: ignore[misc]
+            return TrialRun(replace(tuning, estimate=math.inf), lambda why=refusal: why)  # type: ignore[misc]
         except StepFailed as failed:
-            return Trial(
+            return TrialRun(
                 replace(tuning, estimate=math.inf), partial(dynamics.refusal, course, failed)
             )
         journal.save(key, [found, stop])
-    return Trial(replace(tuning, stop=None if plan.stops else stop, estimate=found))
+    return TrialRun(replace(tuning, stop=None if plan.stops else stop, estimate=found))
 
 
 def _search(
-    trial: Callable[[int, int], Trial], width: int, free_step: bool, thorough: bool
+    trial: Callable[[int, int], TrialRun], width: int, free_step: bool, thorough: bool
 ) -> tuple[int, int]:
-    """The best width and rung. Where trials are dear, only the width is climbed, and coarsely."""
+    """The best index of a width, and the best `rung`: the number of doublings of the step size.
+
+    Where trials are dear, only the width is searched, and coarsely.
+    """
     rung = 0
     while free_step and trial(width, rung).refusal and rung > -_STEP_SIZE_MOVES:
         rung -= 2
@@ -123,8 +126,8 @@ def _descend(value: Callable[[int], float], position: int, stride: int) -> int:
     return position
 
 
-def _trial_course(dynamics: Tracked, plan: Plan, tuning: Tuning) -> Course:
-    """Where the stop is free, it ends with the proof of injectivity, if there is one."""
+def _trial_course(dynamics: Tracked, plan: Plan, tuning: Tuning) -> TrackedCourse:
+    """If the stopping time is to be tuned, the trial stops where the proof of injectivity ends."""
     tuned, stops = plan.tuned(tuning), _stops(dynamics, plan)
     times = dynamics.times(plan, stops)
     table = dynamics.system.table(tuned.hyper, times)
@@ -138,7 +141,9 @@ def _trial_course(dynamics: Tracked, plan: Plan, tuning: Tuning) -> Course:
     return dynamics.course(replace(tuned, stops=stops))
 
 
-def _best_stop(dynamics: Tracked, course: Course, may_stop_early: bool) -> tuple[float, float]:
+def _best_stop(
+    dynamics: Tracked, course: TrackedCourse, may_stop_early: bool
+) -> tuple[float, float]:
     """The least estimate, and its stop."""
     task, (start, priors) = dynamics.task, course.plan.pairs[0]
     draw, source = Draw(task.seed, 0, start, priors[:1]), generator(task.seed, Stream.TRIALS)
@@ -157,7 +162,7 @@ def _best_stop(dynamics: Tracked, course: Course, may_stop_early: bool) -> tuple
 
 
 def _stops(dynamics: Tracked, plan: Plan) -> tuple[float, ...]:
-    """The user's, or else a ladder of them."""
+    """The user's stopping times, or else a geometric sequence of them to try."""
     if plan.stops:
         return plan.stops
     work = dynamics.task.dimension * dynamics.task.batch_size

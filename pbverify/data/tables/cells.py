@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from pbverify.data.dataset import Column
+from pbverify.data.dataset import TableColumn
 from pbverify.data.missing import MISSING
 from pbverify.data.tables.numbers import MARKS
 from pbverify.data.tables.sheet import Sheet, quoted
@@ -20,7 +20,7 @@ from pbverify.errors import InputError
 # For each column, a kind that the user may declare, or None to look. "category" takes each cell as
 # it is written; "text" makes one category of all the ways of writing a missing value.
 Kinds = dict[str, str | None]
-Typed = tuple[Column, np.ndarray]
+Typed = tuple[TableColumn, np.ndarray]
 
 _DECLARED_MARKS = {"decimal-point": ".", "decimal-comma": ","}
 _INFINITE = re.compile(r"[-+−]?(inf|infinity|∞)", re.IGNORECASE)
@@ -39,7 +39,7 @@ class _Doubt(Exception):
 
 
 def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
-    """All the doubts about the table are raised together."""
+    """The columns as numbers or categories. One error lists all that cannot be read safely."""
     typed: dict[str, Typed] = {}
     strings: dict[str, pa.Array] = {}
     written: dict[str, tuple[Text, list[str]]] = {}
@@ -55,8 +55,8 @@ def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
     for name, kind in kinds.items():
         cells = sheet.columns[name]
         with reading(name):
-            if kind not in ("category", "text") and _holds_numbers(cells.type):
-                typed[name] = Column(name), _finite(_floats(cells))
+            if kind not in ("category", "text") and holds_numbers(cells.type):
+                typed[name] = TableColumn(name), _finite(_floats(cells))
             else:
                 strings[name] = _strings(cells)
     for name, text in zip(strings, read_texts(list(strings.values()), sheet.nulls), strict=True):
@@ -65,7 +65,7 @@ def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
             if kind in ("category", "text"):
                 typed[name] = _categories(name, text, merged=kind == "text")
             elif _holds_truth(text):
-                typed[name] = Column(name), words.truth[text.index]
+                typed[name] = TableColumn(name), words.truth[text.index]
             elif kind or _mostly_numbers(text):
                 written[name] = text, _marks(text, _DECLARED_MARKS.get(kind or ""))
             else:
@@ -75,7 +75,7 @@ def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
     for name, (text, marks) in written.items():
         with reading(name):
             mark = marks[0] if len(marks) == 1 else _likely_mark(sheet, text, shown)
-            typed[name] = Column(name), _finite(text.vocabulary.numbers[mark][text.index])
+            typed[name] = TableColumn(name), _finite(text.vocabulary.numbers[mark][text.index])
     if doubts:
         raise _report(sheet, {name: doubts[name] for name in kinds if name in doubts})
     return {name: typed[name] for name in kinds}
@@ -84,7 +84,7 @@ def read_columns(sheet: Sheet, kinds: Kinds) -> dict[str, Typed]:
 def missing_rows(sheet: Sheet, name: str, kind: str | None) -> np.ndarray:
     """Where the column has no value. In one declared as categories, only an empty cell has none."""
     cells = sheet.columns[name]
-    if _holds_numbers(cells.type):
+    if holds_numbers(cells.type):
         return np.isnan(_floats(cells))
     try:
         (text,) = read_texts([_strings(cells)], sheet.nulls)
@@ -120,7 +120,7 @@ def _report(sheet: Sheet, doubts: dict[str, _Doubt]) -> InputError:
     return InputError(f"{len(doubts):,} columns of {sheet.source} are in doubt.{listed}\n{remedy}")
 
 
-def _holds_numbers(kind: pa.DataType) -> bool:
+def holds_numbers(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
@@ -181,7 +181,7 @@ def _marks(text: Text, declared: str | None) -> list[str]:
 
 
 def _likely_mark(sheet: Sheet, text: Text, shown: set[str]) -> str:
-    """For a column that does not show its own: the one that the other columns agree on."""
+    """The decimal mark of a column that fits both: the one that the other columns agree on."""
     point, comma = (text.vocabulary.numbers[mark][text.index] for mark in MARKS)
     differ = (point != comma) & ~np.isnan(point)
     if not differ.any():
@@ -221,8 +221,15 @@ def _categories(name: str, text: Text, merged: bool) -> Typed:
     spelt, rows, index = text.distinct()
     words, entries = text.vocabulary, text.index[rows]
     gaps = words.missing[entries] & merged
-    cells = ["" if gap else category_name(cell) for cell, gap in zip(spelt, gaps, strict=True)]
-    categories = tuple(sorted(set(cells), key=lambda cell: (cell.casefold(), cell)))
-    position = {category: index for index, category in enumerate(categories)}
-    column = Column(name, categories, merged and bool(words.marker[entries].any()))
-    return column, np.array([position[cell] for cell in cells], float)[index]
+    spelt = ["" if gap else cell for cell, gap in zip(spelt, gaps, strict=True)]
+    return categories(name, spelt, index, merged and bool(words.marker[entries].any()))
+
+
+def categories(name: str, spelt: list[str], index: np.ndarray, gaps: bool = False) -> Typed:
+    """From a column's different cells, and the place of each row's cell among them."""
+    cells = list(map(category_name, spelt))
+    listed = tuple(sorted(set(cells), key=lambda cell: (cell.casefold(), cell)))
+    position = {category: place for place, category in enumerate(listed)}
+    return TableColumn(name, listed, gaps), np.array([position[cell] for cell in cells], float)[
+        index
+    ]

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from pbverify.data.arrays import from_rows
-from pbverify.data.dataset import Column, Dataset, Features, name_key, unlabelled_note
+from pbverify.data.dataset import Dataset, Features, TableColumn, name_key, unlabelled_note
 from pbverify.data.rows import labelled_rows
 from pbverify.data.tables.cells import Kinds, Typed, missing_rows, read_columns
 from pbverify.data.tables.sheet import USUAL_TARGETS, Sheet, quoted
@@ -24,9 +24,7 @@ def dataset(
     sheet: Sheet, target: str | None, declared: Mapping[str, str], like: Dataset | None
 ) -> Dataset:
     """`like` is other data, whose columns and kinds these rows must have."""
-    goal, kinds = _find_target(sheet, target), _kinds(sheet, declared)
-    if goal.name not in kinds:
-        raise InputError(f"the column {quoted(goal.name)} is the target, so it cannot be ignored.")
+    goal, kinds = target_and_kinds(sheet, target, declared)
     # Only the user's word makes a label of "?", so this comes before the kinds of `like`.
     gaps = missing_rows(sheet, goal.name, kinds[goal.name])
     if gaps.all():
@@ -36,16 +34,28 @@ def dataset(
         kinds = {goal.name: "category" if like.y.dtype.kind == "U" else None}
         kinds |= _kinds_of(sheet, like.x.columns)
         kinds |= {name: kind for name in kinds if (kind := marked.get(name))}
-    notes = sheet.notes
     if gaps.any():
-        sheet, notes = sheet.only(np.flatnonzero(~gaps)), (*notes, unlabelled_note(gaps.sum()))
-    typed = read_columns(sheet, kinds)
+        notes = (*sheet.notes, unlabelled_note(gaps.sum()))
+        sheet = replace(sheet.only(np.flatnonzero(~gaps)), notes=notes)
+    return from_columns(sheet, goal, kinds, read_columns(sheet, kinds))
+
+
+def target_and_kinds(
+    sheet: Sheet, target: str | None, declared: Mapping[str, str]
+) -> tuple[Target, Kinds]:
+    goal, kinds = _find_target(sheet, target), _kinds(sheet, declared)
+    if goal.name not in kinds:
+        raise InputError(f"the column {quoted(goal.name)} is the target, so it cannot be ignored.")
+    return goal, kinds
+
+
+def from_columns(sheet: Sheet, goal: Target, kinds: Kinds, typed: dict[str, Typed]) -> Dataset:
     column, values = typed.pop(goal.name)
     y = goal.apply(_targets(sheet, column, values))
     labelled = y.dtype.kind != "f" or (kinds[goal.name] != "number" and looks_like_classes(y))
     y = y.astype(np.int64) if labelled and y.dtype.kind == "f" else y
     left_out = _left_out(sheet, [*typed, *([] if goal.sign else [goal.name])])
-    return Dataset(_features(sheet, typed), y, labelled, "columns", None, notes, left_out)
+    return Dataset(_features(sheet, typed), y, labelled, "columns", None, sheet.notes, left_out)
 
 
 def paired(
@@ -67,13 +77,16 @@ def features(sheet: Sheet, declared: Mapping[str, str]) -> Features:
     return _features(sheet, read_columns(sheet, _kinds(sheet, declared)))
 
 
-def features_like(sheet: Sheet, columns: Sequence[Column]) -> Features:
+def features_like(sheet: Sheet, columns: Sequence[TableColumn]) -> Features:
     """Those columns, in that order and of those kinds, whatever else the sheet has."""
     sheet = _completed(sheet, columns)
+    # A model from release 0.1 may have a frame's index among its features.
+    index = {c.name: sheet.index[c.name] for c in columns if c.name in sheet.index}
+    sheet = replace(sheet, columns=index | sheet.columns)
     return _features(sheet, read_columns(sheet, _kinds_of(sheet, columns)))
 
 
-def _completed(sheet: Sheet, columns: Sequence[Column]) -> Sheet:
+def _completed(sheet: Sheet, columns: Sequence[TableColumn]) -> Sheet:
     """A sparse file need not mention the features that are 0 in all of its rows."""
     if not sheet.open_ended:
         return sheet
@@ -98,8 +111,8 @@ def _kinds(sheet: Sheet, declared: Mapping[str, str]) -> Kinds:
     return {name: given.get(name) for name in sheet.columns if given.get(name) != "ignore"}
 
 
-def _kinds_of(sheet: Sheet, columns: Sequence[Column]) -> Kinds:
-    def kind(column: Column) -> str:
+def _kinds_of(sheet: Sheet, columns: Sequence[TableColumn]) -> Kinds:
+    def kind(column: TableColumn) -> str:
         return "number" if column.categories is None else "text" if column.gaps else "category"
 
     return {sheet.require(column.name): kind(column) for column in columns}
@@ -112,7 +125,7 @@ def _features(sheet: Sheet, typed: Mapping[str, Typed]) -> Features:
     return Features(np.column_stack(values), columns, sheet.open_ended)
 
 
-def _targets(sheet: Sheet, column: Column, values: np.ndarray) -> np.ndarray:
+def _targets(sheet: Sheet, column: TableColumn, values: np.ndarray) -> np.ndarray:
     if column.categories is None:
         if np.isnan(values).any():
             problem = "the target is not a number. Correct it, or leave the cell empty."
