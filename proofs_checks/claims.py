@@ -27,6 +27,7 @@ class Refutation:
 
 
 Evidence = list[Check] | Refutation
+UNSTATED = "whatever leads from the checks to the statement, which this entry does not give"
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def claim(
     title: str,
     statement: str,
     *,
-    in_prose: str,
+    in_prose: str = UNSTATED,
     taken_as_known: str = "",
     obstacle: str = "",
     note: str = "",

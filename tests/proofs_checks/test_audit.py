@@ -17,7 +17,8 @@ from proofs_checks import __main__ as command
 from proofs_checks import beds, checks, report
 from proofs_checks.catalogue import SECTIONS
 from proofs_checks.checks import Check
-from proofs_checks.claims import Claim, Finding, Refutation
+from proofs_checks.claims import UNSTATED, Claim, Finding, Refutation
+from proofs_checks.claims import claim as declare
 from proofs_checks.errata import render_errata
 from proofs_checks.sections import (
     comparisons,
@@ -34,7 +35,7 @@ from proofs_checks.sections import (
     wide_networks,
 )
 
-CLAIMS = [claim for section in SECTIONS.values() for claim in section]
+CLAIMS = [entry for section in SECTIONS.values() for entry in section]
 ERRATA = Path(__file__).parents[2] / "docs" / "errata.md"
 
 judged = cache(Claim.judge)
@@ -293,6 +294,16 @@ def test_bad_arguments_exit_with_2(arguments):
     with pytest.raises(SystemExit) as stop:
         command.main(arguments)
     assert stop.value.code == 2
+
+
+def test_an_entry_that_omits_its_argument_says_so():
+    lemma = declare("Lemma 1", "x^2 >= 0.")(lambda: [checks.holds("x^2 >= 0")])
+    assert lemma.judge().verdict == "proved"
+    assert "does not give" in lemma.argument
+
+
+def test_our_own_entries_give_their_arguments():
+    assert UNSTATED not in {entry.in_prose for entry in CLAIMS}
 
 
 def test_the_template_in_the_docs_runs():
