@@ -11,6 +11,10 @@ _ASSIGNS = rf"(?:{_EQUALS}|∼|\\sim\b|(?<![0-9])(?<![0-9] )(?:[↦→]|->))"
 _STATEMENT = rf"{_EQUALS}|(?:^\W*\w+:?|[;,]) *\w+ *(?:[↦→]|->)"
 # A start at zero such as m_0 = 0, the limits of a sum or a set, and a remark on a usual value
 _NO_STATEMENT = rf"(?:_0|_\{{0\}}|₀) *(?:{_EQUALS}) *0(?![\w./])|_{GROUP}|\((?i:default)[^()]*\)"
+# An input's value, as in 'Require: η = 0.1'. Only a counter's start could change a verdict.
+_USUAL_VALUE = (
+    r"(?<=[\w}])(?<!\b[ijknt]) *= *[0-9.]+(?:e-?[0-9]+|\^\{?-[0-9]+\}?)?(?= *(?:[,;:]|$| [a-z]{3}))"
+)
 _DO = r"(?:\bdo\b *\}?:?)"
 _DOTS = r"\\[lc]?dots[bc]?|[…⋯]|\.{2,}|[.·](?: [.·]){2}|···"
 _END = r"[\w∞]+(?: *[-+*/^·×] *\w+)?"
@@ -45,10 +49,12 @@ def opening(match: re.Match[str]) -> str:
 def left_out(match: re.Match[str]) -> str:
     """A line such as 'Require: ...' or 'end', whose keyword is the first group."""
     keyword, line, before = match[1].lower(), match[0], match.string[: match.start()]
-    is_outside = LOOP in match.string and before.count(LOOP) == before.count(END_OF_LOOP)
-    is_result = keyword in ("ensure", "output", "return") and is_outside
+    is_inside = before.count(LOOP) != before.count(END_OF_LOOP)
+    is_result = keyword in ("ensure", "output", "return") and LOOP in match.string and not is_inside
     if is_result or keyword in ("algorithm", "until"):
         line = line.partition(";")[2]  # their own words may well hold an equation
+    if keyword in ("require", "input") and not is_inside:
+        line = re.sub(_USUAL_VALUE, "", line)
     if re.search(_STATEMENT, re.sub(_NO_STATEMENT, "", line)):
         raise Unclear(
             f"a line that starts with '{match[1]}' is left out, so the equation on this one could "

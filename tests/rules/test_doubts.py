@@ -61,7 +61,7 @@ def test_a_partial_gradient_is_not_the_gradient_at_another_point(by_y):
     "line",
     [
         *("Require: x ← 2x", "Require: η = 1/L", r"\Require $x_0$; $x \gets 2x$", "Input: x ↦ 2x"),
-        *("Input: x_0 = 0, η := 2β", "Input: η_0 = 0.1", "Algorithm 1; x ← 2x"),
+        *("Input: x_0 = 0, η := 2β", "Input: η = 0.1 x", "Input: k = 1", "Algorithm 1; x ← 2x"),
     ],
 )
 def test_a_line_that_is_left_out_hides_no_statement(line):
@@ -79,6 +79,7 @@ def test_a_loops_last_line_hides_no_statement(line):
     [
         *(r"Require: $\{(a_i, b_i)\}_{i=1}^n$, $f: R^d \to R$", "Input: x_0 = 0, η >= 0"),
         *("Require: η (default 0.1)", "Ensure: x = argmin f", "Algorithm 1: with η = 1"),
+        *("Require: η = 0.1", r"\Require $\eta_0 = 10^{-3}$: step size, $\epsilon = 1e-8$"),
     ],
 )
 def test_inputs_and_results_are_left_out(line):
