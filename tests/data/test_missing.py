@@ -121,6 +121,11 @@ def test_na_in_quotation_marks_is_a_word_among_words_and_a_gap_among_numbers(rea
     assert read_data(frame).digests() == data.digests()
 
 
+def test_a_quoted_word_within_a_cell_stays_as_written(read):
+    data = read('said,y\nsay "NA" x,a\nsay "NA",b\n  "NA",a\n', "y")
+    assert data.x.columns[0].categories == ("NA", 'say "NA"', 'say "NA" x')
+
+
 def test_declared_categories_are_taken_as_written(read):
     data = read("code,y\nNA,?\n?,a\n,a\nDE,\n", "y", code="category", y="category")
     assert (data.x.columns[0].categories, data.y.tolist()) == (("", "?", "NA"), ["?", "a", "a"])

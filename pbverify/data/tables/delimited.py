@@ -57,8 +57,16 @@ def _unaligned(line: str) -> str:
 
 def _keep_quoted_words(text: str, separator: str) -> str:
     """A cell such as "NA" keeps its quotation marks, which tell it from a missing value."""
-    edge = rf"[^\n {re.escape(separator)}]"
-    return re.sub(rf'"(?<!{edge}")({WORD.pattern})"(?!{edge})', r'"""\1"""', text)
+    edges = ("", "\n", separator)
+
+    def kept(match: re.Match[str]) -> str:
+        before = match.start()
+        while separator != " " and text[before - 1 : before] == " ":
+            before -= 1
+        is_whole_cell = text[before - 1 : before] in edges
+        return f'"""{match[1]}"""' if is_whole_cell else match[0]
+
+    return re.sub(rf'"({WORD.pattern})"(?= *(?:[\n{re.escape(separator)}]|\Z))', kept, text)
 
 
 def split_rows(text: str, separator: str, source: str, comments: list[int]) -> Iterator[Record]:
