@@ -6,6 +6,8 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
+from pbverify.algebra.expressions import ExpressionSigns
+from pbverify.algebra.signs import NON_NEGATIVE
 from pbverify.rules.expr import (
     ONE,
     ZERO,
@@ -24,7 +26,6 @@ from pbverify.tracing.graph import Node, ancestors, cast, run
 from pbverify.tracing.layout import Array, Layout
 from pbverify.tracing.lower import REPLAYED, Lowering
 from pbverify.tracing.operations import EXACT
-from pbverify.tracing.signs import NONNEGATIVE, Range
 from pbverify.tracing.simplify import simplify
 
 _K = name("k")
@@ -34,7 +35,7 @@ _LONGEST_PERIOD = 1000
 class Clocks:
     """Each clock is a setting that the state carries along, a closed form in k, or is replayed."""
 
-    def __init__(self, layout: Layout, ranges: Mapping[str, Range]) -> None:
+    def __init__(self, layout: Layout, signs: ExpressionSigns) -> None:
         self._layout = layout
         self.settings: dict[str, float] = {}  # as optax.inject_hyperparams keeps them
         self.scalars = {layout.clock: _K} | {x: name(key) for key, x in layout.hyper.items()}
@@ -48,12 +49,12 @@ class Clocks:
         self._given = dict(self.scalars)
         solved = {c: self.scalars[a.before] for c, a in arrays.items() if a.before in self.scalars}
         while more := {  # one clock may be driven by another
-            clock: simplify(value, ranges)
+            clock: simplify(value, signs)
             for clock in updates
             if clock not in solved
             if (
                 value := _closed_form(
-                    clock, substitute(updates[clock], solved), starts[clock], ranges
+                    clock, substitute(updates[clock], solved), starts[clock], signs
                 )
             )
         }:
@@ -92,7 +93,7 @@ class Clocks:
         for clock, array in arrays.items():
             update, start = (lowering.at(part, None) for part in (array.after, array.start))
             if not contains(update + start, "function"):
-                updates[clock], starts[clock] = simplify(update, {}), simplify(start, {})
+                updates[clock], starts[clock] = simplify(update), simplify(start)
         return updates, starts, {clock: arrays[clock] for clock in updates}
 
     def _replay(self, array: Array) -> Node:
@@ -123,11 +124,9 @@ class Clocks:
         return Node(REPLAYED + array.name, shape, dtype, tuple(fixed), compute=compute)
 
 
-def _closed_form(
-    clock: Expr, update: Expr, start: Expr, ranges: Mapping[str, Range]
-) -> Expr | None:
+def _closed_form(clock: Expr, update: Expr, start: Expr, signs: ExpressionSigns) -> Expr | None:
     """The solution of a recurrence, whose other clocks must already have been substituted."""
-    update = simplify(update, ranges)
+    update = simplify(update, signs)
     if any(key.startswith("clock ") and key != clock.value for key in names_in(update)):
         return None
     if update is clock:
@@ -148,14 +147,14 @@ def _closed_form(
 
 def _periodic(clock: Expr, update: Expr, start: Expr, period: Expr) -> Expr | None:
     """A counter that wraps around, or one that advances only at some steps of each period."""
-    counting = {clock.value: NONNEGATIVE}
+    counting = ExpressionSigns({clock.value: NON_NEGATIVE})
     if start is ZERO and simplify(update, counting) is remainder(clock + ONE, period):
         return remainder(_K, period)
     if period.value > _LONGEST_PERIOD:
         return None
     total = start
     for phase in range(int(period.value)):
-        step = simplify(substitute(update, {remainder(_K, period): number(phase)}), {})
+        step = simplify(substitute(update, {remainder(_K, period): number(phase)}))
         if step is not clock:
             if step.op != "+" or step.args[0] is not clock or step.args[1].op != "number":
                 return None

@@ -9,9 +9,10 @@ from typing import Any
 import jax
 import numpy as np
 
+from pbverify.algebra.expressions import ExpressionSigns
+from pbverify.algebra.signs import ANY, NON_NEGATIVE, POSITIVE
 from pbverify.errors import InputError
 from pbverify.rules.expr import (
-    ONE,
     PI,
     Expr,
     Kind,
@@ -24,16 +25,8 @@ from pbverify.rules.expr import (
 )
 from pbverify.rules.parse import parse_rule
 from pbverify.rules.rule import Origin, Rule
+from pbverify.tracing.assumptions import decay_rates, positive_state, signs_of_settings
 from pbverify.tracing.code import PRIVATE_STATE, Untranslatable, has_part
-from pbverify.tracing.signs import (
-    NONNEGATIVE,
-    POSITIVE,
-    Bound,
-    Range,
-    positive_state,
-    range_of,
-    sign_of_setting,
-)
 from pbverify.tracing.simplify import simplify
 from pbverify.tracing.trace import Trace
 from pbverify.tracing.write import write_statements
@@ -53,17 +46,21 @@ def compose(
     """`functions` has the code of each unknown function that the updates may call."""
     code, state, weights = trace.code, trace.layout.state, trace.layout.weights_name
     defaults = {**code.defaults, **trace.clocks.settings}
-    updates = {variable: simplify(update, {}) for variable, update in updates.items()}
-    initial = {v: substitute(simplify(start, {}), _DECIMAL_PI) for v, start in initial.items()}
+    updates = {variable: simplify(update) for variable, update in updates.items()}
+    initial = {v: substitute(simplify(start), _DECIMAL_PI) for v, start in initial.items()}
     if not any(contains(update, "sin", "cos") for update in updates.values()):
         updates = {v: substitute(update, _DECIMAL_PI) for v, update in updates.items()}
-    ranges = _ranges(updates, defaults)
-    starts = {variable: range_of(start, ranges).above_zero for variable, start in initial.items()}
-    candidates = [variable for variable in state if starts.get(variable, not code.has_start)]
-    positive = positive_state(updates, candidates, ranges)
+    settings, rates = signs_of_settings(defaults), decay_rates(updates, defaults)
+    signs = ExpressionSigns(settings, rates)
+    starts = {variable: signs(start) for variable, start in initial.items()}
+    unstated = ANY if code.has_start else NON_NEGATIVE
+    candidates = [v for v in state if starts.get(v, unstated) <= NON_NEGATIVE]
+    positive = positive_state(updates, candidates, settings, rates)
     # A guard against zero stays for state that starts at zero, where the rule must also hold.
-    ranges |= {v: POSITIVE if starts.get(v) is Bound.STRICT else NONNEGATIVE for v in positive}
-    updates = {v: simplify(updates[v], ranges) for v in sorted(state, key=lambda v: v == weights)}
+    signs = ExpressionSigns(
+        settings | {v: starts.get(v, unstated) | POSITIVE for v in positive}, rates
+    )
+    updates = {v: simplify(updates[v], signs) for v in sorted(state, key=lambda v: v == weights)}
 
     read = names_in(*updates.values())
     used = [key for key in defaults if key in read]
@@ -88,11 +85,11 @@ def compose(
         "weights": [weights] if weights != "h" else [],
         "vector": list(masks),
         "function": list(called),
-        "real": [key for key in used if ranges[key].above_zero is not Bound.STRICT],
+        "real": [key for key in used if settings[key] != POSITIVE],
         "assume": [
             *(f"{variable} > 0" for variable in positive),
-            *(f"{key} < 1" for key in used if ranges[key].below_one),
-            *(f"{key} >= 0" for key in used if ranges[key].above_zero is Bound.WEAK),
+            *(f"{key} < 1" for key in used if key in rates),
+            *(f"{key} >= 0" for key in used if settings[key] == NON_NEGATIVE),
         ],
     }
     lines = [f"# {line}" for text in (code.title, *notes) for line in textwrap.wrap(text, 62)]
@@ -138,14 +135,3 @@ def _notes(trace: Trace, masks: Mapping[str, np.ndarray], called: set[str]) -> l
         more = " and others" * (len(edges) > _MOST_NAMED)
         notes.append(f"{key} is 1 in the entries {spans}{more} of the flattened weights, else 0.")
     return notes
-
-
-def _ranges(updates: Mapping[str, Expr], defaults: Mapping[str, float | None]) -> dict[str, Range]:
-    """What may be assumed of each hyperparameter. Its default always satisfies it."""
-    parts = set(nodes(*updates.values()))
-    ranges = {}
-    for key, default in defaults.items():
-        sign = sign_of_setting(default)
-        is_decay = ONE - name(key) in parts and (default is None or 0 <= default < 1)
-        ranges[key] = sign._replace(below_one=Bound.STRICT) if is_decay else sign
-    return ranges

@@ -133,9 +133,9 @@ def specialised(formula: Expr, rule: Rule) -> Expr:
         totals: dict[Expr, int] = {}
         for pattern, entries in zip(patterns, counts, strict=True):
             values = {mask: number(int(x)) for mask, x in zip(masks, pattern, strict=True)}
-            term = simplify(substitute(args[0], values), {})
+            term = simplify(substitute(args[0], values))
             totals[term] = totals.get(term, 0) + int(entries)
-        return simplify(sum((number(n) * term for term, n in totals.items()), ZERO), {})
+        return simplify(sum((number(n) * term for term, n in totals.items()), ZERO))
 
     counted = fold(formula, count)
     return formula if counted is formula else _without_zeros(counted)

@@ -1,9 +1,10 @@
 """Rewritings that keep the value, and undo the detours that array code takes."""
 
 import math
-from collections.abc import Mapping
 from fractions import Fraction
 
+from pbverify.algebra.expressions import ExpressionSigns
+from pbverify.algebra.signs import NON_NEGATIVE, POSITIVE
 from pbverify.rules.domain import is_whole
 from pbverify.rules.expr import (
     COMPARISONS,
@@ -23,19 +24,18 @@ from pbverify.rules.expr import (
     substitute,
     with_args,
 )
-from pbverify.tracing.signs import Bound, Range, range_of
 
 _HALF = number(Fraction(1, 2))
 
 
-def simplify(expr: Expr, known: Mapping[str, Range]) -> Expr:
+def simplify(expr: Expr, signs: ExpressionSigns | None = None) -> Expr:
     """An equal expression. A vector whose elements are all equal may come back as a scalar."""
-    return _Simplifier(known).run(expr)
+    return _Simplifier(signs or ExpressionSigns({})).run(expr)
 
 
 class _Simplifier:
-    def __init__(self, known: Mapping[str, Range]) -> None:
-        self.known = known
+    def __init__(self, signs: ExpressionSigns) -> None:
+        self.signs = signs
         self.done: dict[Expr, Expr] = {}
 
     def run(self, expr: Expr) -> Expr:
@@ -52,8 +52,8 @@ class _Simplifier:
             )
         return self.make(old.op, *args)
 
-    def sign(self, expr: Expr) -> Bound:
-        return range_of(expr, self.known).above_zero
+    def is_non_negative(self, expr: Expr) -> bool:
+        return self.signs(expr) <= NON_NEGATIVE
 
     def make(self, op: str, *args: Expr) -> Expr:
         if op in ("+", "-"):
@@ -75,15 +75,15 @@ class _Simplifier:
                 return node("sqrt", a)
             case "^", [a, b] if _negated(b) is _HALF:
                 return ONE / node("sqrt", a)
-            case "^", [a, b] if b is TWO and a.op == "sqrt" and self.sign(a.args[0]):
+            case "^", [a, b] if b is TWO and a.op == "sqrt" and self.is_non_negative(a.args[0]):
                 return a.args[0]
             case "^", [a, b] if b is TWO and a.op == "abs":
                 return a.args[0] ** TWO
-            case "max", [a, b] if b is ZERO and self.sign(a):
+            case "max", [a, b] if b is ZERO and self.is_non_negative(a):
                 return a
-            case "max", [a, b] if a is ZERO and self.sign(b):
+            case "max", [a, b] if a is ZERO and self.is_non_negative(b):
                 return b
-            case "min", [a, b] if ZERO in args and self.sign(a) and self.sign(b):
+            case "min", [a, b] if ZERO in args and all(map(self.is_non_negative, args)):
                 return ZERO
             case "min" | "max", [a, b] if a.op == "where":
                 sides = {self.make(op, side, b) for side in a.args[1:]}
@@ -155,9 +155,9 @@ class _Simplifier:
     def compare(self, op: str, a: Expr, b: Expr) -> Expr:
         if a.op == b.op == "number":
             return number(int(COMPARISONS[op](a.value, b.value)))
-        if b is ZERO and self.sign(a) is Bound.STRICT:
+        if b is ZERO and self.signs(a) == POSITIVE:
             return number(int(COMPARISONS[op](1, 0)))
-        if op in ("<", ">=") and b.op == "number" and b.value <= 0 and self.sign(a):
+        if op in ("<", ">=") and b.op == "number" and b.value <= 0 and self.is_non_negative(a):
             return number(int(op == ">="))
         if op == "!=" and b is ZERO and a.op in COMPARISONS:
             return a

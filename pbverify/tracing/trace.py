@@ -9,7 +9,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from pbverify.algebra.expressions import ExpressionSigns
 from pbverify.rules.expr import Expr, contains
+from pbverify.tracing.assumptions import signs_of_settings
 from pbverify.tracing.clocks import Clocks
 from pbverify.tracing.code import Code, Hyper, Objective, State, Untranslatable, running
 from pbverify.tracing.graph import ancestors, run
@@ -20,7 +22,6 @@ from pbverify.tracing.objective import OnTrees, Ripples
 from pbverify.tracing.operations import EXACT
 from pbverify.tracing.quick import double_precision
 from pbverify.tracing.shapes import Shapes
-from pbverify.tracing.signs import sign_of_setting
 
 
 @dataclass(frozen=True)
@@ -42,8 +43,7 @@ class Trace:
             except NotImplementedError:  # which the objective that stands for all may cause
                 self.layout = Layout(code, shapes, OnTrees(Ripples()))
                 self._obstacle = "a jax.vmap or a second derivative of the gradient"
-            ranges = {key: sign_of_setting(value) for key, value in code.defaults.items()}
-            self.clocks = Clocks(self.layout, ranges)
+            self.clocks = Clocks(self.layout, ExpressionSigns(signs_of_settings(code.defaults)))
 
     @cached_property
     def written(self) -> Written:
