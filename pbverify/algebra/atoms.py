@@ -222,7 +222,7 @@ class Algebra:
         if function not in TABULATED:
             return getattr(self, function)(x)
         exact = None if x.constant is None else exact_value(function, x.constant)
-        return self.atom(function, x) if exact is None else Ratio.of(exact)
+        return self.atom(function, x) if exact is None else exact
 
     def operate(self, expr: Expr, args: list[Ratio]) -> Ratio:
         """The element-wise operation of the node `expr`, on the values `args`."""

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, Protocol
 
-from flint import arb, fmpq
+from flint import arb
 
+from pbverify.algebra.balls import Ball, ball, ends, middle, polynomial_at
 from pbverify.algebra.ratio import Ratio
 from pbverify.algebra.signs import (
     ANY,
@@ -41,16 +42,12 @@ def known_range(variable: int, atoms: Sequence[_Atom], signs: Signs, evaluate: E
     own, facts = _from_arguments(Ratio.variable(variable), atoms[variable], signs, evaluate)
     facts = [(fact, stated) for fact, stated in facts if stated != ANY]
     with working_precision(80):
-        ball = _constant(Ratio.variable(variable), atoms)
-        if ball.is_finite() and 2.0**-200 < abs(ball) < 2.0**200:
-            # Wider than the ball, so that the bounds are strict and short.
-            low, high = (ball + sign * abs(ball) / 2**40 for sign in (-1, 1))
+        x = _constant(Ratio.variable(variable), atoms)
+        # Wider than the ball, so that the bounds are strict.
+        if 2.0**-200 < abs(x) < 2.0**200 and (bounds := ends(x + arb(0, abs(x) / 2**40))):
             value = Ratio.variable(variable)
-            facts = [
-                (value - _exact(low.lower()), POSITIVE),
-                (value - _exact(high.upper()), NEGATIVE),
-            ]
-            return POSITIVE if ball > 0 else NEGATIVE, facts
+            facts = [(value - bounds[0], POSITIVE), (value - bounds[1], NEGATIVE)]
+            return POSITIVE if x > 0 else NEGATIVE, facts
     # An empty set would mean an atom that is nowhere defined, as on a branch never taken.
     return own or ANY, [(fact, stated) for fact, stated in facts if stated]
 
@@ -97,21 +94,21 @@ def _from_table(value: Ratio, row: Function, inner: SignSet, evaluate: Evaluate)
         if end is not None:
             bound = evaluate(lambda _: end, value)  # noqa: B023
             facts.append((value - bound, side | ZERO if row.range.closed else side))
-    if row.monotone == "increasing" and (middle := exact_value(row.name, Fraction(0))) is not None:
-        facts.append((value - middle, inner))
+    if row.monotone == "increasing" and (level := exact_value(row.name, 0)) is not None:
+        facts.append((value - level, inner))
     own = Signs(lambda _: (ANY, []), facts)(value)
     return own, [fact for fact in facts if fact[0] != value]
 
 
-def exact_value(function: str, x: Fraction) -> Fraction | None:
+def exact_value(function: str, x: Fraction | int) -> Ratio | None:
     """A function of the table, where Arb finds its value with no error: cos(0), floor(7/2)."""
     with working_precision(80):
-        ball = FUNCTIONS[function].evaluate("arb", arb(fmpq(x.numerator, x.denominator)))
-        is_plain = ball.is_finite() and ball.is_exact() and abs(ball) < 2**80
-        return _exact(ball) if is_plain else None
+        y = FUNCTIONS[function].evaluate("arb", ball(x))
+        exact = middle(y) if y.is_exact() and abs(y) < 2**80 else None
+    return None if exact is None else Ratio.of(exact)
 
 
-def _constant(value: Ratio, atoms: Sequence[_Atom]) -> Any:
+def _constant(value: Ratio, atoms: Sequence[_Atom]) -> Ball:
     """A ball around a value such as sqrt(2); NaN if the value is not a plain number."""
     balls = {}
     for variable in value.variables:
@@ -129,19 +126,8 @@ def _constant(value: Ratio, atoms: Sequence[_Atom]) -> Any:
             balls[variable] = (x.log() * exponent).exp()
         else:
             balls[variable] = FUNCTIONS[atom.op].evaluate("arb", abs(x) if atom.op == "log" else x)
-
-    def evaluate(polynomial: Ratio) -> Any:
-        result = arb(0)
-        for coefficient, powers in polynomial.terms:
-            term = arb(fmpq(coefficient.numerator, coefficient.denominator))
-            for variable, exponent in powers.items():
-                term *= balls[variable] ** exponent
-            result += term
-        return result
-
-    return evaluate(value.numerator) / evaluate(value.denominator)
-
-
-def _exact(point: Any) -> Fraction:
-    mantissa, exponent = point.man_exp()
-    return int(mantissa) * Fraction(2) ** int(exponent)
+    top, bottom = (
+        polynomial_at(((ball(c), powers.items()) for c, powers in part.terms), balls.__getitem__)
+        for part in (value.numerator, value.denominator)
+    )
+    return top / bottom

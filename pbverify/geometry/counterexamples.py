@@ -6,6 +6,7 @@ from itertools import chain, product
 
 from flint import arb, arb_mat
 
+from pbverify.algebra.balls import Ball
 from pbverify.algebra.limits import Undefined
 from pbverify.geometry.mirrors import mirror_of
 from pbverify.precision import working_precision
@@ -15,7 +16,6 @@ from pbverify.rules.printing import printed_size, show
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.counterexamples import Point, Search
 from pbverify.symbolic.diagnosis import describe_point
-from pbverify.symbolic.polynomials import Ball
 
 # What fails, in a sentence, and the values that show it.
 Finding = tuple[str, dict[str, str]]

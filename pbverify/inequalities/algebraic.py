@@ -4,8 +4,9 @@ from functools import reduce
 
 from flint import fmpq
 
+from pbverify.algebra.balls import middle
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import constant_sign, middle
+from pbverify.inequalities.balls import constant_sign
 from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, of, variable
 from pbverify.inequalities.functions import amplitude, log, substitute
 from pbverify.inequalities.proofs import Proof, by, case_split, every

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 from flint import arb, fmpq
 
+from pbverify.algebra.balls import polynomial_at, side
 from pbverify.inequalities.forms import ZERO, Atom, Form
 from pbverify.precision import working_precision
 from pbverify.rules.functions import FUNCTIONS
@@ -28,16 +29,12 @@ class Point:
     def _value(self, f: Form) -> arb:
         if not f.bottom.is_one():
             return self(f.numerator) / self(f.denominator)
-        result = arb(0)
-        for c, powers in f.monomials:
-            term = arb(c)
-            for atom, n in powers:
-                value = self._atoms.get(atom.text)
-                if value is None:
-                    value = self._atoms[atom.text] = self._atom(atom)
-                term *= value if n == 1 else power(value, n)
-            result += term
-        return result
+        return polynomial_at(f.monomials, self._of_atom)
+
+    def _of_atom(self, atom: Atom) -> arb:
+        if (value := self._atoms.get(atom.text)) is None:
+            value = self._atoms[atom.text] = self._atom(atom)
+        return value
 
     def _atom(self, atom: Atom) -> arb:
         if atom.kind == "variable":
@@ -52,19 +49,6 @@ class Point:
         return FUNCTIONS[atom.kind].evaluate("arb", u / atom.index)
 
 
-def power(x: arb, n: int) -> arb:
-    if not x.contains(0):
-        return x**n
-    # Arb gives NaN for a power of a ball around 0. Powers are monotone on each side of it.
-    ends = [end**n for end in (x.lower(), x.upper())] if x.is_finite() else [x, x]
-    return ends[0].union(ends[1]).union(arb(0))
-
-
-def side(x: arb) -> int | None:
-    """The sign of every number in the ball, if they share one that is not 0."""
-    return 1 if x > 0 else -1 if x < 0 else None
-
-
 def constant_sign(f: Form) -> int | None:
     if f == ZERO:
         return 0
@@ -73,20 +57,6 @@ def constant_sign(f: Form) -> int | None:
             if sign := side(Point({})(f)):
                 return sign
     return None
-
-
-def middle(x: arb) -> fmpq | None:
-    """The ball's centre, unless it is undefined or too extreme to write out."""
-    if not x.is_finite():
-        return None
-    mantissa, exponent = x.mid().man_exp()
-    return fmpq(mantissa) * fmpq(2) ** int(exponent) if abs(exponent) < 40_000 else None
-
-
-def ends(x: arb) -> tuple[fmpq, fmpq] | None:
-    """Rationals between which the whole ball lies."""
-    low, high = middle(x.lower()), middle(x.upper())
-    return None if low is None or high is None else (low, high)
 
 
 def simplest_between(low: fmpq, high: fmpq) -> fmpq:

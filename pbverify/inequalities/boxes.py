@@ -5,15 +5,9 @@ from dataclasses import dataclass
 
 from flint import arb, arb_series, fmpq
 
+from pbverify.algebra.balls import ends, power, side
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import (
-    Point,
-    constant_sign,
-    ends,
-    power,
-    side,
-    simplest_between,
-)
+from pbverify.inequalities.balls import Point, constant_sign, simplest_between
 from pbverify.inequalities.forms import ZERO, Atom, Form, number, variable
 from pbverify.inequalities.functions import derivative, substitute
 from pbverify.inequalities.monotone import exact_zeros

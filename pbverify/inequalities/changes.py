@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import permutations
 
+from pbverify.algebra.balls import side
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import Point, side
+from pbverify.inequalities.balls import Point
 from pbverify.inequalities.forms import ONE, Form, applied, of, product, variable
 from pbverify.inequalities.functions import (
     NoValue,

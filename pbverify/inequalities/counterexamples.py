@@ -6,14 +6,9 @@ from random import Random
 
 from flint import arb_mat, fmpq
 
+from pbverify.algebra.balls import middle, side
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import (
-    Point,
-    constant_sign,
-    middle,
-    side,
-    simplest_between,
-)
+from pbverify.inequalities.balls import Point, constant_sign, simplest_between
 from pbverify.inequalities.forms import Form, number
 from pbverify.inequalities.functions import NoValue, derivative, substitute
 from pbverify.inequalities.meaning import Meaning, OutsideDomain

@@ -9,9 +9,10 @@ from functools import lru_cache
 
 from flint import fmpq, fmpz
 
+from pbverify.algebra.balls import middle
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio
-from pbverify.inequalities.balls import Point, middle
+from pbverify.inequalities.balls import Point
 from pbverify.inequalities.forms import (
     ONE,
     PI,

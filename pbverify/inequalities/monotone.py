@@ -12,8 +12,9 @@ from itertools import combinations
 
 from flint import fmpq
 
+from pbverify.algebra.balls import side
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import Point, side, simplest_between
+from pbverify.inequalities.balls import Point, simplest_between
 from pbverify.inequalities.forms import ONE, PI, ZERO, Form, applied, number, of, product, variable
 from pbverify.inequalities.functions import NoValue, derivative, exp, is_odd, log, substitute
 from pbverify.inequalities.limits import Parameters, limit

@@ -9,9 +9,10 @@ from itertools import combinations, pairwise
 
 from flint import arb, fmpq, fmpq_mpoly, fmpq_poly
 
+from pbverify.algebra.balls import ends
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import coefficients
-from pbverify.inequalities.balls import ends, simplest_between
+from pbverify.inequalities.balls import simplest_between
 from pbverify.precision import working_precision
 
 MAX_ELIMINATION = 40_000  # an estimate of the work in one resultant

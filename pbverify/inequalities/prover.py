@@ -13,14 +13,9 @@ from random import Random
 
 from flint import fmpq
 
+from pbverify.algebra.balls import middle, side
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import (
-    Point,
-    constant_sign,
-    middle,
-    side,
-    simplest_between,
-)
+from pbverify.inequalities.balls import Point, constant_sign, simplest_between
 from pbverify.inequalities.forms import ONE, ZERO, Form, product
 from pbverify.inequalities.functions import NoValue, SignOf
 from pbverify.inequalities.proofs import Proof, Step, by, case_split, every

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 
 from flint import fmpq, fmpq_mpoly
 
+from pbverify.algebra.balls import ends
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import coefficients, ring_of
-from pbverify.inequalities.balls import Point, ends
+from pbverify.inequalities.balls import Point
 from pbverify.inequalities.forms import Atom, Form, of, polynomial
 from pbverify.inequalities.polynomials import common_solution, touching
 from pbverify.precision import working_precision

@@ -5,8 +5,9 @@ from random import Random
 
 from flint import ctx, fmpq, fmpq_poly
 
+from pbverify.algebra.balls import middle
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import Point, middle, simplest_between
+from pbverify.inequalities.balls import Point, simplest_between
 from pbverify.inequalities.forms import Form
 from pbverify.inequalities.polynomials import real_roots
 

@@ -1,6 +1,6 @@
 """Rules and formulas at one point, in ball arithmetic, with dense forward derivatives.
 
-This shares nothing with the algebra, so that a counterexample does not rest on it. Every step
+This uses none of the algebra's reasoning, so that a counterexample does not rest on it. Every step
 either encloses the true value or raises `Undefined`.
 """
 
@@ -10,18 +10,11 @@ from typing import Any
 
 from flint import arb, arb_mat
 
+from pbverify.algebra.balls import Ball, ball, power, side
 from pbverify.algebra.limits import Undefined, check_time
 from pbverify.rules.expr import COMPARISONS, OF_OBJECTIVE, UNKNOWNS, Expr, Kind, fold, name
 from pbverify.rules.functions import FUNCTIONS, Function
-from pbverify.symbolic.polynomials import (
-    Ball,
-    Matrix,
-    Polynomial,
-    ball,
-    column,
-    diagonal,
-    whole_power,
-)
+from pbverify.symbolic.polynomials import Matrix, Polynomial, column, diagonal
 
 _X = name("the argument")
 _MIXING = ("sum", "@", "trace", "logdet", *OF_OBJECTIVE, *UNKNOWNS)
@@ -218,8 +211,8 @@ def _elementwise(op: str, args: list[Dual]) -> Dual:
 
 
 def sign_of(x: Ball, may_tie: bool = True) -> int:
-    if x > 0 or x < 0:
-        return 1 if x > 0 else -1
+    if sign := side(x):
+        return sign
     if may_tie and x.is_zero():
         return 0
     raise Undefined("a sign is too close to call")
@@ -239,7 +232,7 @@ def _scalar(op: str, xs: Sequence[Ball], varying: list[bool]) -> tuple[Ball, lis
             return x / y, [1 / y, -x / (y * y)]
         case "^" if not varying[1] and y.is_integer():
             n = int(y.unique_fmpz())
-            return whole_power(x, n), [n * whole_power(x, n - 1) if n else 0, 0]
+            return power(x, n), [n * power(x, n - 1) if n else 0, 0]
         case "^" if x.is_zero() and y > 0 and may_tie:
             return x, [0, 0]
         case "^":

@@ -9,12 +9,13 @@ from typing import Any, Literal, TypeVar
 
 from flint import arb, arb_mat, ctx
 
+from pbverify.algebra.balls import Ball, ball
 from pbverify.algebra.limits import Undefined
 from pbverify.precision import working_precision
 from pbverify.rules.expr import MINUS_INFINITY, Expr, Kind, name, next_value, nodes
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.balls import Dual, DualMatrix, Evaluator
-from pbverify.symbolic.polynomials import Ball, Matrix, Polynomial, ball, column, diagonal
+from pbverify.symbolic.polynomials import Matrix, Polynomial, column, diagonal
 from pbverify.symbolic.sampling import Sampler, Values, as_leaves
 
 MAX_DIMENSION = 130

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Sequence
 
+from pbverify.algebra.balls import Ball
 from pbverify.precision import working_precision
 from pbverify.rules.expr import Kind, contains, names_in
 from pbverify.symbolic.counterexamples import Comparison, Family, Point, Search
-from pbverify.symbolic.polynomials import Ball
 from pbverify.symbolic.sampling import kind_of
 
 _DIGITS = 12

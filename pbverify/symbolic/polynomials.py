@@ -6,14 +6,11 @@ from fractions import Fraction
 from math import perm
 from typing import Any
 
-from flint import arb, arb_mat, fmpq
+from flint import arb, arb_mat
 
-Ball = Any  # flint.arb
+from pbverify.algebra.balls import Ball, ball, power
+
 Matrix = Any  # flint.arb_mat
-
-
-def ball(value: Fraction | int) -> Ball:
-    return arb(fmpq(value.numerator, value.denominator))
 
 
 def diagonal(entries: Sequence[Ball]) -> Matrix:
@@ -25,15 +22,6 @@ def diagonal(entries: Sequence[Ball]) -> Matrix:
 
 def column(entries: Sequence[Ball]) -> Matrix:
     return arb_mat(len(entries), 1, list(entries))
-
-
-def whole_power(x: Ball, exponent: int) -> Ball:
-    """By multiplication, since Arb's own power of a ball around zero is NaN."""
-    if exponent < 0:
-        return 1 / whole_power(x, -exponent)
-    if exponent.bit_length() > 6:
-        return x**exponent
-    return arb(1) if exponent == 0 else x * whole_power(x, exponent - 1)
 
 
 @dataclass(frozen=True)
@@ -64,7 +52,7 @@ class Polynomial:
         directions = arb_mat([list(direction) for _, direction, _ in self.ridges])
         heights = (directions * column(x)).entries()
         return directions, [
-            ball(weight * perm(n, order) / n) * whole_power(height, max(n - order, 0))
+            ball(weight * perm(n, order) / n) * power(height, max(n - order, 0))
             for (weight, _, n), height in zip(self.ridges, heights, strict=True)
         ]
 

@@ -4,6 +4,7 @@ import random
 from fractions import Fraction
 from typing import Any
 
+from pbverify.algebra.balls import ball
 from pbverify.algebra.limits import Undefined
 from pbverify.rules.expr import (
     DIMENSION,
@@ -18,7 +19,6 @@ from pbverify.rules.expr import (
 )
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.balls import Dual, Evaluator
-from pbverify.symbolic.polynomials import ball
 
 Values = dict[str, list[Fraction]]
 

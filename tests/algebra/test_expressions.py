@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from pbverify.algebra.balls import ball
 from pbverify.algebra.expressions import ExpressionSigns
 from pbverify.algebra.limits import Undefined
 from pbverify.algebra.signs import ANY, NEGATIVE, NON_NEGATIVE, POSITIVE
@@ -10,7 +11,6 @@ from pbverify.rules.expr import DIMENSION, Kind, name, node, number
 from pbverify.rules.functions import FUNCTIONS
 from pbverify.rules.parse import parse_rule
 from pbverify.symbolic.balls import Dual, Evaluator
-from pbverify.symbolic.polynomials import ball
 
 NAMES = {"b": POSITIVE, "s": POSITIVE, "w": NON_NEGATIVE}
 
