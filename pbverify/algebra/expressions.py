@@ -1,7 +1,8 @@
-"""The signs of expressions in the notation, for code that is not yet a rule."""
+"""The signs of expressions in the notation that are not part of a rule."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 
 from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Stalled, time_limit
@@ -39,6 +40,13 @@ class ExpressionSigns:
                 is_hidden = _hides_signs(expr.op, args, value)
                 return algebra.symbol(expr, algebra.signs(value) or ANY) if is_hidden else value
         return algebra.symbol(expr)
+
+
+@cache
+def is_always_positive(function: str) -> bool:
+    """Of a function of the table."""
+    algebra = Algebra()
+    return algebra.signs.is_positive(algebra.call(function, algebra.symbol(name("x"))))
 
 
 def _hides_signs(op: str, args: list[Ratio], value: Ratio) -> bool:

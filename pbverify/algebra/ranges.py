@@ -83,21 +83,27 @@ def _from_arguments(value: Ratio, atom: _Atom, signs: Signs, evaluate: Evaluate)
         case "sum":
             return sign_sum(signs(x), signs(x) | ZERO), []
         case op if op in FUNCTIONS:
-            return _from_table(value, FUNCTIONS[op], signs(x), evaluate)
+            return _from_table(value, FUNCTIONS[op], x, signs, evaluate)
     return ANY, []
 
 
-def _from_table(value: Ratio, row: Function, inner: SignSet, evaluate: Evaluate) -> Range:
-    """From the function's range and, if it is increasing, from its value at zero."""
+def _from_table(value: Ratio, row: Function, x: Ratio, signs: Signs, evaluate: Evaluate) -> Range:
+    """From the function's range and, if it is increasing, from one of its values."""
     facts = []
     for end, side in ((row.range.high, NEGATIVE), (row.range.low, POSITIVE)):
         if end is not None:
             bound = evaluate(lambda _: end, value)  # noqa: B023
             facts.append((value - bound, side | ZERO if row.range.closed else side))
-    if row.monotone == "increasing" and (level := exact_value(row.name, 0)) is not None:
-        facts.append((value - level, inner))
+    if found := landmark(row.name):
+        facts.append((value - found[1], signs(x - found[0])))
     own = Signs(lambda _: (ANY, []), facts)(value)
     return own, [fact for fact in facts if fact[0] != value]
+
+
+def landmark(function: str) -> tuple[int, Ratio] | None:
+    """For an increasing function, a and exactly f(a). Then f(x) - f(a) has the sign of x - a."""
+    points = (0, 1) if FUNCTIONS[function].monotone == "increasing" else ()
+    return next(((a, y) for a in points if (y := exact_value(function, a)) is not None), None)
 
 
 def exact_value(function: str, x: Fraction | int) -> Ratio | None:

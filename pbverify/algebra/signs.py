@@ -5,8 +5,11 @@ b = t/(1 + t) with t > 0), after which the sign is read off the coefficients. A 
 not fit is left out, so an answer may hold too many signs but never too few.
 """
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from fractions import Fraction
+from functools import reduce
+from typing import TypeVar
 
 from pbverify.algebra.limits import Undefined
 from pbverify.algebra.ratio import Ratio, factorise
@@ -25,6 +28,7 @@ SIGNS_OF = {
 }
 
 Fact = tuple[Ratio, SignSet]
+_Factor = TypeVar("_Factor")
 _MAX_FACTS = 12
 
 
@@ -43,6 +47,21 @@ def sign_sum(left: SignSet, right: SignSet) -> SignSet:
     return frozenset(a or b for a in left for b in right)
 
 
+def by_factors(
+    number: Fraction, factors: Iterable[tuple[_Factor, int]], signs_of: Callable[[_Factor], SignSet]
+) -> SignSet:
+    """The signs of a number times powers of factors."""
+    result = POSITIVE if number > 0 else NEGATIVE if number else ZERO
+    for factor, exponent in factors:
+        result = sign_product(result, sign_power(signs_of(factor), exponent))
+    return result
+
+
+def by_terms(polynomial: Ratio, signs_of: Callable[[int], SignSet]) -> Iterator[SignSet]:
+    """The signs of each term, from those of the variables."""
+    return (by_factors(c, powers.items(), signs_of) for c, powers in polynomial.terms)
+
+
 @dataclass(frozen=True)
 class Chart:
     """Part of the region that some facts describe, in variables of which only signs are known."""
@@ -52,28 +71,14 @@ class Chart:
 
     def read(self, value: Ratio) -> SignSet:
         """The signs that are evident from the coefficients."""
-        return _by_factors(value, self._read_polynomial)
+        return by_factors(*factorise(value), self._read_polynomial)
 
     def _read_polynomial(self, polynomial: Ratio) -> SignSet:
-        result = ZERO
-        for coefficient, powers in polynomial.terms:
-            term = POSITIVE if coefficient > 0 else NEGATIVE
-            for variable, exponent in powers.items():
-                term = sign_product(term, sign_power(self.signs[variable], exponent))
-            result = sign_sum(result, term)
-        return result
+        return reduce(sign_sum, by_terms(polynomial, self.signs.__getitem__), ZERO)
 
     def moved(self, variable: int, value: Ratio, signs: SignSet) -> "Chart":
         values = tuple(old.substitute({variable: value}) for old in self.values)
         return Chart(values, {**self.signs, variable: signs})
-
-
-def _by_factors(value: Ratio, of_factor: Callable[[Ratio], SignSet]) -> SignSet:
-    content, factors = factorise(value)
-    result = frozenset({(content > 0) - (content < 0)})
-    for factor, exponent in factors:
-        result = sign_product(result, sign_power(of_factor(factor), exponent))
-    return result
 
 
 def charts(
@@ -148,7 +153,7 @@ class Signs:
         return Signs(self.about, (*self.facts, *facts))
 
     def __call__(self, value: Ratio) -> SignSet:
-        signs = _by_factors(value, self._of_factor)
+        signs = by_factors(*factorise(value), self._of_factor)
         for fact, stated in self.facts:  # a fact about a product says nothing of its factors
             signs &= _signs_of_multiple(value, fact, stated) if len(signs) > 1 else ANY
         return signs

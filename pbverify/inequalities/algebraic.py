@@ -6,6 +6,8 @@ from flint import fmpq
 
 from pbverify.algebra.balls import middle
 from pbverify.algebra.limits import Stalled
+from pbverify.algebra.ranges import landmark
+from pbverify.algebra.signs import ANY, NON_NEGATIVE, SignSet, by_terms
 from pbverify.inequalities.balls import constant_sign
 from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, of, variable
 from pbverify.inequalities.functions import amplitude, log, substitute
@@ -16,28 +18,24 @@ from pbverify.inequalities.sampling import Region
 from pbverify.inequalities.solving import threshold, without_logarithms
 from pbverify.rules.functions import FUNCTIONS
 
-_POSITIVE = ("exp", "root", "pi")
 _SPARE = variable("s'")  # which no statement can use
 
 
 def positive_terms(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
     """A sum of terms that are not negative is positive wherever one of them is."""
     if len(f.monomials) == 1:
-        return Proof() if f.atom and f.atom.kind in _POSITIVE else None
-    best = None
-    for c, powers in f.monomials:
-        sign, boundaries = (1 if c > 0 else -1), []
-        for atom, n in powers:
-            if known := prover.sign(of(atom), region, 1):
-                sign *= known**n
-            elif n % 2:
-                return None
-            else:
-                boundaries.append(of(atom))
-        if sign < 0:
-            return None
-        best = boundaries if best is None or len(boundaries) < len(best) else best
-    return by("a sum of non-negative terms", "No term is negative.", *best or ())
+        return Proof() if f.atom and f.atom.is_positive else None
+
+    def signs_of(position: int) -> SignSet:
+        sign = prover.sign(of(f.atoms[position]), region, 1)
+        return frozenset({sign}) if sign else ANY
+
+    if not all(signs <= NON_NEGATIVE for signs in by_terms(f.ratio, signs_of)):
+        return None
+    unsigned = (
+        [of(f.atoms[i]) for i in powers if signs_of(i) == ANY] for _, powers in f.ratio.terms
+    )
+    return by("a sum of non-negative terms", "No term is negative.", *min(unsigned, key=len))
 
 
 def polynomial(prover: Prover, f: Form, region: Region, depth: int) -> Proof | None:
@@ -46,7 +44,7 @@ def polynomial(prover: Prover, f: Form, region: Region, depth: int) -> Proof | N
     if f.size[0] and len(f.atoms) + len(f.top) // 30 > 6:
         return None
     for atom in f.atoms:
-        is_function = atom.variables and atom.kind not in ("variable", *_POSITIVE)
+        is_function = atom.variables and atom.kind != "variable" and not atom.is_positive
         if is_function and len(f.top) > 1 and (sign := prover.sign(of(atom), region, 1)):
             constraints.append(of(atom) * sign)
     relaxation = Relaxation([-f, *constraints])
@@ -85,9 +83,8 @@ def single_function(prover: Prover, f: Form, region: Region, depth: int) -> Proo
     if len(f.monomials) != 1:
         return None
     (atom,), sign = f.atoms, 1 if f.atom else -1
-    row = FUNCTIONS.get(atom.kind)
-    if atom.kind == "log" or (row and row.parity == "odd" and row.monotone == "increasing"):
-        gap = (atom.arg - int(atom.kind == "log")) * sign
+    if atom.kind in FUNCTIONS and (found := landmark(atom.kind)) and found[1] == 0:
+        gap = (atom.arg - found[0]) * sign
         step = _same_sign("", f"As {atom.kind} increases", gap)
         return every(step, [prover.nonnegative(gap, region, depth + 1)])
     if atom.kind not in ("sin", "cos") or not (points := prover.samples(region)):

@@ -10,9 +10,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
+from pbverify.algebra.signs import SIGNS_OF
 from pbverify.inequalities.trees import (
     CONSTANTS,
-    RELATIONS,
     call,
     combine,
     filled,
@@ -136,7 +136,7 @@ class Reader:
         return read + [self.condition(given) for given in others]
 
     def condition(self, tree: Tree, alone: bool = True) -> Tree:
-        if tree.op not in RELATIONS:
+        if tree.op not in SIGNS_OF:
             return with_args(
                 tree, (self.condition(a, alone and tree.op == "and") for a in tree.args)
             )

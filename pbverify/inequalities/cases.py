@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from pbverify.algebra.limits import Stalled
+from pbverify.algebra.signs import SignSet, by_factors
 from pbverify.inequalities.balls import constant_sign
 from pbverify.inequalities.forms import ONE, Form
 from pbverify.inequalities.functions import NoValue, derivative, substitute
@@ -86,18 +87,17 @@ class Branches:
             self.prover.budget += reserve
 
     def _read(self, cell: Cell) -> Branch | None:
+        def signs_of(base: Form) -> SignSet:
+            if (known := self._briefly(self.prover.sign, base, cell.region, _DEPTH)) is None:
+                if (plain := without_logarithms(base)) is None:
+                    raise _Split(base)
+                known = sign(plain)
+            return frozenset({known})
+
         def sign(f: Form) -> int:
-            content, factors = f.factors
-            if any(base in cell.unsolved for base, _ in factors):
+            if any(base in cell.unsolved for base, _ in f.factors[1]):
                 return 0
-            result = (content > 0) - (content < 0)
-            for base, n in factors:
-                if (known := self._briefly(self.prover.sign, base, cell.region, _DEPTH)) is None:
-                    if (plain := without_logarithms(base)) is None:
-                        raise _Split(base)
-                    known = sign(plain)
-                result *= known ** abs(n)
-            return result
+            return min(by_factors(*f.factors, signs_of), default=0)
 
         values: dict[str, Form] = {}
         try:

@@ -8,6 +8,7 @@ from flint import arb_mat, fmpq
 
 from pbverify.algebra.balls import middle, side
 from pbverify.algebra.limits import Stalled
+from pbverify.algebra.signs import SIGNS_OF
 from pbverify.inequalities.balls import Point, constant_sign, simplest_between
 from pbverify.inequalities.forms import Form, number
 from pbverify.inequalities.functions import NoValue, derivative, substitute
@@ -22,7 +23,6 @@ from pbverify.inequalities.sampling import (
     inside,
 )
 from pbverify.inequalities.statement import Problem
-from pbverify.inequalities.trees import RELATIONS
 from pbverify.rules.syntax import Tree
 
 
@@ -36,7 +36,7 @@ def failing_claims(problem: Problem, values: Values) -> list[Tree] | None:
             claim
             for claim in problem.claims
             for op, gap in meaning.obligations(claim)
-            if constant_sign(gap) not in (None, *RELATIONS[op])
+            if constant_sign(gap) not in (None, *SIGNS_OF[op])
         ]
     except (OutsideDomain, Stalled):
         return None

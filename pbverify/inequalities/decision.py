@@ -12,6 +12,7 @@ from flint import arb
 
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import allowing
+from pbverify.algebra.signs import SIGNS_OF
 from pbverify.inequalities.arrays import Arrays, entry_of
 from pbverify.inequalities.balls import PRECISION, Point, constant_sign
 from pbverify.inequalities.counterexamples import failing_claims, simplified
@@ -31,7 +32,7 @@ from pbverify.inequalities.sampling import Values
 from pbverify.inequalities.search import ROUNDS, Attempts, Search, Shown, points
 from pbverify.inequalities.series import as_sums
 from pbverify.inequalities.statement import Problem
-from pbverify.inequalities.trees import RELATIONS, show
+from pbverify.inequalities.trees import show
 from pbverify.precision import working_precision
 
 _GENERALISATIONS = (with_named_floors, as_sums, for_any_power, with_named_parts)
@@ -244,7 +245,7 @@ def _refuted(problem: Problem, values: Values, assumptions: dict[str, bool]) -> 
     reason = f"{show(claim)} is false{' there' * bool(values)}, by exact and ball arithmetic."
     meaning = Meaning({x: number(value) for x, value in values.items()}, constant_sign)
     lines = [f"At {', '.join(f'{x} = {values[x]}' for x in problem.names) or 'face value'}:"]
-    for part in (part for part in claim.walk() if part.op in RELATIONS):
+    for part in (part for part in claim.walk() if part.op in SIGNS_OF):
         try:
             left, right = (_decimal(meaning.value(side)) for side in part.args)
         except (OutsideDomain, Stalled):

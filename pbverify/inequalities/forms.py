@@ -14,8 +14,10 @@ from operator import add, mul
 
 from flint import fmpq
 
+from pbverify.algebra.expressions import is_always_positive
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Polynomial, Ratio, Sizes, ring_of
+from pbverify.rules.functions import FUNCTIONS
 
 # The search can be stopped from outside, so it may risk larger polynomials than a derivation.
 SIZES = Sizes(terms=100_000, degree=2400, bits=1_000_000, products=400_000)
@@ -42,6 +44,13 @@ class Atom:
     @cached_property
     def variables(self) -> frozenset[str]:
         return frozenset([self.text]) if self.kind == "variable" else self.arg.variables
+
+    @cached_property
+    def is_positive(self) -> bool:
+        """Wherever it is defined."""
+        if self.kind in FUNCTIONS:
+            return is_always_positive(self.kind)
+        return self.kind in ("root", "pi")
 
 
 class Form:

@@ -10,10 +10,10 @@ from functools import reduce
 from flint import fmpq
 
 from pbverify.algebra.limits import Stalled
+from pbverify.algebra.signs import SIGNS_OF
 from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, number, variable
 from pbverify.inequalities.functions import NoValue, SignOf, exp, log, operate
 from pbverify.inequalities.trees import (
-    RELATIONS,
     call,
     combine,
     filled,
@@ -70,7 +70,7 @@ class Meaning:
         if condition.op == "and":
             return all(map(self.holds, condition.args))
         if condition.op != "or":
-            return self.sign(self.gap(condition)) in RELATIONS[condition.op]
+            return self.sign(self.gap(condition)) in SIGNS_OF[condition.op]
         try:
             return self._any(operands(condition, "or"))
         except OutsideDomain as outside:

@@ -264,7 +264,7 @@ class Prover:
     def _is_thin(self, f: Form, region: Region) -> bool:
         if not f.variables:
             return bool(constant_sign(f))
-        if f.atom and f.atom.kind in ("exp", "root"):
+        if f.atom and f.atom.is_positive:
             return True
         if f.atom and f.atom.kind == "log":
             return self.is_thin(f.atom.arg - 1, region)

@@ -50,7 +50,7 @@ class Relaxation:
 
     def _range(self, atom: Atom) -> list[fmpq_mpoly]:
         if atom.variables:
-            return [self.image[atom]] if atom.kind in ("exp", "root") else []
+            return [self.image[atom]] if atom.is_positive else []
         with working_precision(64):
             interval = ends(Point({})(of(atom)))
         if interval is None:

@@ -8,6 +8,7 @@ from itertools import islice
 from flint import fmpq
 
 from pbverify.algebra.limits import Stalled
+from pbverify.algebra.signs import SIGNS_OF
 from pbverify.inequalities import algebraic, boxes, changes, estimates
 from pbverify.inequalities.balls import PRECISION, Point
 from pbverify.inequalities.cases import Branch, Branches
@@ -19,7 +20,7 @@ from pbverify.inequalities.proofs import Proof, Step
 from pbverify.inequalities.prover import OutOfWork, Prover, Strategy
 from pbverify.inequalities.sampling import Values
 from pbverify.inequalities.statement import Problem, posed
-from pbverify.inequalities.trees import RELATIONS, show
+from pbverify.inequalities.trees import show
 from pbverify.precision import working_precision
 from pbverify.rules.syntax import Tree
 
@@ -189,7 +190,7 @@ class Search:
                 self.count += 1
                 self.inhabited = self.inhabited or self.cases.has_point(case.cell)
                 for relation, gap in case.obligations:
-                    allowed = RELATIONS[relation]
+                    allowed = SIGNS_OF[relation]
                     for sign in (1, -1):
                         if -sign not in allowed:
                             goals.append(Goal(case, gap * sign, 0 not in allowed))

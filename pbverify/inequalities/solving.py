@@ -35,8 +35,8 @@ def threshold(f: Form, name: str, sign: SignOf) -> tuple[int, Form] | None:
     if (set(parts) - {0, n} and not is_quadratic) or not (slope := sign(parts[n])):
         return None
     level = -parts.get(0, ZERO) / parts[n]
-    if n > 1 or atom.kind in ("exp", "root"):
-        if sign(level) != 1 or not (atom.kind in ("exp", "root") or sign(of(atom)) == 1):
+    if n > 1 or atom.is_positive:
+        if sign(level) != 1 or not (atom.is_positive or sign(of(atom)) == 1):
             return None
         # A quadratic's roots have the product -level, so only the larger one is positive.
         shift = parts[1] / parts[2] / 2 if is_quadratic else ZERO
@@ -85,7 +85,7 @@ def _union(parts: Iterable[list[Graph] | None]) -> list[Graph] | None:
 def _factor_zeros(f: Form, prefer: str | None) -> list[Graph] | None:
     if not f.variables:
         return [] if constant_sign(f) else None
-    if f.atom and f.atom.kind in ("exp", "root"):
+    if f.atom and f.atom.is_positive:
         return []
     if len(f.atoms) == 1:
         numbers = {n: c.rational for n, c in f.coefficients(f.atoms[0]).items()}

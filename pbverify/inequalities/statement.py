@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from pbverify.algebra.signs import SIGNS_OF
 from pbverify.errors import InputError, did_you_mean
 from pbverify.inequalities import arrays
 from pbverify.inequalities.arrays import Arrays
 from pbverify.inequalities.trees import (
     ARITHMETIC,
     CONSTANTS,
-    RELATIONS,
     call,
     filled,
     operands,
@@ -105,9 +105,9 @@ def _conjuncts(trees: Iterable[Tree]) -> list[Tree]:
 
 
 def _condition(tree: Tree) -> Tree:
-    if tree.op not in (*RELATIONS, "and", "or", "not"):
+    if tree.op not in (*SIGNS_OF, "and", "or", "not"):
         raise tree.token.error("expected a comparison, such as log(1 + x) <= x.")
-    return with_args(tree, map(_quantity if tree.op in RELATIONS else _condition, tree.args))
+    return with_args(tree, map(_quantity if tree.op in SIGNS_OF else _condition, tree.args))
 
 
 def _quantity(tree: Tree) -> Tree:
