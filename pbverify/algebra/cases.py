@@ -1,4 +1,4 @@
-"""Splitting into cases at abs, min, max, sign and comparisons.
+"""The cases of a rule, at abs, min, max, sign and comparisons.
 
 Each of them chooses a branch by the sign of one value, its *switch*. A *tie* is where that is zero.
 """
@@ -12,6 +12,7 @@ from pbverify.algebra.atoms import ELEMENTWISE, JUMPS, KINKS, Algebra, switch_of
 from pbverify.algebra.limits import Stalled, Undefined
 from pbverify.algebra.ratio import Ratio, factorise
 from pbverify.algebra.signs import NON_NEGATIVE, NON_POSITIVE, ZERO, Fact, Signs
+from pbverify.algebra.splitting import Splitter
 from pbverify.rules.expr import DIMENSION, name
 
 MAX_SPLITS = 8
@@ -87,14 +88,6 @@ class Case:
     def _has_split_on(self, factor: Ratio) -> bool:
         return any(fact == factor and len(stated) == 1 for fact, stated in self.signs.facts)
 
-    def split(self, factor: Ratio) -> Iterator["Case"]:
-        for sign in sorted(self.signs(factor)):
-            if sign == 0 and self._avoids(factor):
-                continue
-            case = self.given(factor, sign)
-            if not case.signs.contradictory() and all(map(case.settle, self.non_zero)):
-                yield case
-
     def given(self, factor: Ratio, *signs: int) -> "Case":
         if self.splits == MAX_SPLITS:
             raise Stalled(f"there are more than {MAX_SPLITS} nested branches")
@@ -121,12 +114,24 @@ class Case:
 
     def leaves(self, values: list[Ratio]) -> Iterator[tuple["Case", list[Ratio]]]:
         """Each case that decides all the branches it can, with `values` in that case."""
+        # This case is never dropped: contradictory assumptions must not prove everything.
+        splitter = Splitter(
+            Case._read,
+            Case._open_signs,
+            Case.given,
+            lambda case: case is not self and case._is_empty(),
+        )
+        return splitter.leaves((self, values))
+
+    def _read(self, values: list[Ratio]) -> tuple[list[Ratio], Ratio | None]:
         values = [self.settle(value) for value in values]
-        if (factor := self.open_switch(values)) is None:
-            yield self, values
-        else:
-            for case in self.split(factor):
-                yield from case.leaves(values)
+        return values, self.open_switch(values)
+
+    def _open_signs(self, factor: Ratio) -> list[int]:
+        return [sign for sign in sorted(self.signs(factor)) if sign or not self._avoids(factor)]
+
+    def _is_empty(self) -> bool:
+        return self.signs.contradictory() or not all(map(self.settle, self.non_zero))
 
     def _avoids(self, factor: Ratio) -> bool:
         for switch in self.avoided:

@@ -4,17 +4,19 @@ The statement is read under the signs known so far. When it needs the sign of g,
 into g > 0, g < 0 and the boundary g = 0, on which a variable is eliminated.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.signs import SignSet, by_factors
+from pbverify.algebra.splitting import Splitter
 from pbverify.inequalities.balls import constant_sign
 from pbverify.inequalities.forms import ONE, Form
 from pbverify.inequalities.functions import NoValue, derivative, substitute
 from pbverify.inequalities.meaning import Comparison, Meaning, OutsideDomain
 from pbverify.inequalities.monotone import plane_in
+from pbverify.inequalities.proofs import Proof
 from pbverify.inequalities.prover import (
     SIDE_DEPTH,
     OutOfWork,
@@ -50,7 +52,7 @@ class Branch:
     obligations: tuple[Comparison, ...]
 
 
-class _Split(Exception):
+class _Undecided(Exception):
     def __init__(self, boundary: Form) -> None:
         self.boundary = boundary
 
@@ -59,21 +61,18 @@ class Branches:
     def __init__(self, problem: Problem, prover: Prover) -> None:
         self.problem, self.prover = problem, prover
         self.by_continuity = True  # leave out an edge if the claim extends to it from inside
-        self.pending = [Cell()]
+        self.splitter = Splitter(self._read, self._signs, _on_side, self._is_empty, self._tie)
+        self.splitter.add([Cell()], None)
         self.assumptions: dict[str, bool] = {}  # with whether each narrows the statement
         self._visited: set[tuple[frozenset[Graph], Region, tuple[Form, ...]]] = set()
 
     def __iter__(self) -> Iterator[Branch]:
         """The cases not yet seen. With the earlier ones they cover the statement's domain."""
-        while self.pending:
-            cell = self.pending.pop()
-            self.prover.spend(5)
-            try:
-                empty = self._briefly(self.prover.is_empty, cell.region)
-                if not empty and (case := self._read(cell)):
-                    yield case
-            except _Split as split:
-                self._split(cell, split.boundary)
+        return (branch for _, branch in self.splitter.leaves() if branch)
+
+    def _is_empty(self, cell: Cell) -> bool | None:
+        self.prover.spend(5)
+        return self._briefly(self.prover.is_empty, cell.region)
 
     def _briefly(self, question: Callable[..., _Answer], *args: object) -> _Answer | None:
         """The answer if it comes quickly. Going without one only makes more cases."""
@@ -86,11 +85,17 @@ class Branches:
         finally:
             self.prover.budget += reserve
 
-    def _read(self, cell: Cell) -> Branch | None:
+    def _read(self, cell: Cell, _: Branch | None) -> tuple[Branch | None, Form | None]:
+        try:
+            return self._branch(cell), None
+        except _Undecided as undecided:
+            return None, self._where_to_cut(cell, undecided.boundary)
+
+    def _branch(self, cell: Cell) -> Branch | None:
         def signs_of(base: Form) -> SignSet:
             if (known := self._briefly(self.prover.sign, base, cell.region, _DEPTH)) is None:
                 if (plain := without_logarithms(base)) is None:
-                    raise _Split(base)
+                    raise _Undecided(base)
                 known = sign(plain)
             return frozenset({known})
 
@@ -152,26 +157,33 @@ class Branches:
         region = cell.region if closed is None else self.prover.restrict(cell.region, closed)
         return None if self._briefly(self.prover.is_empty, region) else replace(cell, region=region)
 
-    def _split(self, cell: Cell, boundary: Form) -> None:
+    def _where_to_cut(self, cell: Cell, boundary: Form) -> Form:
         if not boundary.variables:
             raise Stalled("two constants could not be told apart")
         if boundary in cell.region or -boundary in cell.region:
             raise Stalled("a known sign was not recognised")
-        if zeros(boundary) is None and (
-            plain := self._briefly(plane_in, self.prover, boundary, cell.region)
-        ):
-            boundary = plain
-        found = self._briefly(self.prover.semidefinite, boundary, cell.region, _DEPTH)
-        if found and zeros(boundary) is None:
-            for inner in found[1].boundaries:
-                self.add_zeros(cell, inner, boundary)
-        else:
-            self.add_zeros(cell, boundary)
-        for sign in (found[0],) if found else (-1, 1):
-            self.pending.append(replace(cell, region=including(cell.region, boundary * sign)))
+        if zeros(boundary) is None:
+            return self._briefly(plane_in, self.prover, boundary, cell.region) or boundary
+        return boundary
 
-    def add_zeros(self, cell: Cell, boundary: Form, also: Form | None = None) -> None:
-        """Queue cells that cover the points of this one where the boundary, and `also`, is 0."""
+    def _one_sign(self, cell: Cell, boundary: Form) -> tuple[int, Proof] | None:
+        return self._briefly(self.prover.semidefinite, boundary, cell.region, _DEPTH)
+
+    def _signs(self, cell: Cell, boundary: Form) -> tuple[int, ...]:
+        found = self._one_sign(cell, boundary)
+        return (found[0], 0) if found else (1, -1, 0)
+
+    def _tie(self, cell: Cell, boundary: Form) -> Iterable[Cell]:
+        """If it cannot be solved, a proof that it keeps one sign may say where it can be 0."""
+        if zeros(boundary) is None and (found := self._one_sign(cell, boundary)):
+            return (x for inner in found[1].boundaries for x in self._zeros(cell, inner, boundary))
+        return self._zeros(cell, boundary)
+
+    def add_zeros(self, cell: Cell, boundary: Form) -> None:
+        self.splitter.add(self._zeros(cell, boundary), None)
+
+    def _zeros(self, cell: Cell, boundary: Form, also: Form | None = None) -> Iterator[Cell]:
+        """Cells that cover the points of this one where the boundary, and `also`, is 0."""
         if not boundary.variables and constant_sign(boundary):
             return
         for base in [base for base, n in boundary.factors[1] if n > 0] or [boundary]:
@@ -179,8 +191,12 @@ class Branches:
                 continue
             if (graphs := zeros(base)) is not None:
                 # Reading the statement again recovers the constraints.
-                self.pending[:0] = [Cell((*cell.graphs, graph)) for graph in graphs]
+                yield from (Cell((*cell.graphs, graph)) for graph in reversed(graphs))
                 continue
             zero = base if also is None else also
             region = including(including(cell.region, _BAND - zero), _BAND + zero)
-            self.pending.insert(0, Cell(cell.graphs, region, (*cell.unsolved, zero)))
+            yield Cell(cell.graphs, region, (*cell.unsolved, zero))
+
+
+def _on_side(cell: Cell, boundary: Form, sign: int) -> Cell:
+    return replace(cell, region=including(cell.region, boundary * sign))

@@ -15,6 +15,7 @@ from flint import fmpq
 
 from pbverify.algebra.balls import middle, side
 from pbverify.algebra.limits import Stalled
+from pbverify.algebra.splitting import Splitter
 from pbverify.inequalities.balls import Point, constant_sign, simplest_between
 from pbverify.inequalities.forms import ONE, ZERO, Form, product
 from pbverify.inequalities.functions import NoValue, SignOf
@@ -239,13 +240,13 @@ class Prover:
     def signs(self, region: Region) -> SignOf:
         return lambda f: self.sign(f, region)
 
-    def restrict(self, region: Region, g: Form) -> Region:
-        """A region that holds every point of this one where g > 0."""
+    def restrict(self, region: Region, g: Form, sign: int = 1) -> Region:
+        """A region that holds every point of this one where `g` has this sign."""
         content, factors = g.factors
         bases = [base for base, n in factors if n % 2]
         if len(bases) > 1:
             bases = [ONE * s if (s := self.sign(base, region, 0)) else base for base in bases]
-        g = product(bases) * (1 if content > 0 else -1)
+        g = product(bases) * (sign if content > 0 else -sign)
         return region if not g.variables and constant_sign(g) == 1 else including(region, g)
 
     def is_analytic(self, f: Form, region: Region) -> bool:
@@ -281,15 +282,14 @@ class Prover:
 
     def pieces(self, region: Region, boundaries: Sequence[Form]) -> Iterator[Region]:
         """Regions on which each boundary has one sign, and which cover all but their zeros."""
-        if not boundaries:
-            yield region
-            return
-        boundary, *rest = boundaries
-        if not (self.is_analytic(boundary, region) and self.is_thin(boundary, region)):
-            raise Stalled("a region cannot be split")
-        for sign in (1, -1):
-            if not self.is_empty(piece := self.restrict(region, boundary * sign)):
-                yield from self.pieces(piece, rest)
+
+        def read(piece: Region, left: Sequence[Form]) -> tuple[Sequence[Form], Form | None]:
+            if left and not (self.is_analytic(left[0], piece) and self.is_thin(left[0], piece)):
+                raise Stalled("a region cannot be split")
+            return left[1:], left[0] if left else None
+
+        splitter = Splitter(read, lambda *_: (1, -1), self.restrict, self.is_empty)
+        return (piece for piece, _ in splitter.leaves((region, boundaries)))
 
     def by_cases(
         self, f: Form, region: Region, boundaries: Sequence[Form], depth: int

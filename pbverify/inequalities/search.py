@@ -178,7 +178,7 @@ class Search:
                 self._hunt(goal)
             if self.hasty:
                 self.unproved, queue = self.unproved + queue, []
-        self.is_exhausted = not self.unproved and not self.cases.pending
+        self.is_exhausted = not self.unproved and not self.cases.splitter.pending
         if self.obstacle and not self.fallback:
             self._hunt_anywhere()
 
@@ -199,7 +199,7 @@ class Search:
             for goal in goals if not self.fallback else ():
                 self._test(goal, sorted(self.prover.samples(goal.case.cell.region), key=_height))
         except (OutOfWork, Stalled) as error:
-            self.cases.pending.clear()
+            self.cases.splitter.pending.clear()
             self.obstacle = (
                 f"the statement could not be split into cases: {str(error) or 'too many'}."
             )
