@@ -349,6 +349,17 @@ def factorise(value: Ratio) -> tuple[Fraction, tuple[tuple[Ratio, int], ...]]:
     return content, tuple(factors)
 
 
+def addends(value: Ratio) -> list[tuple[Fraction, Ratio]]:
+    """Numbers and simple terms whose products add up to `value`, each defined wherever it is."""
+    whole, rest = divmod(value.top, value.bottom)
+    term = value.top.context().term
+    return [
+        (_fraction(coefficient), Ratio(term(exp_vec=powers), bottom))
+        for part, bottom in ((whole, value.bottom**0), (rest, value.bottom))
+        for powers, coefficient in part.terms()
+    ]
+
+
 def determinant(matrix: list[list[Ratio]]) -> Ratio:
     """Up to its sign, by elimination."""
     if not matrix:

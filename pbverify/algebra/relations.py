@@ -4,17 +4,15 @@ from collections import defaultdict
 from fractions import Fraction
 from math import lcm
 
-from flint import fmpz
-
 from pbverify.algebra.atoms import TABULATED, Algebra, Atom
 from pbverify.algebra.limits import Stalled
-from pbverify.algebra.ratio import Ratio, factorise, monomial, product, total
+from pbverify.algebra.primes import prime_powers
+from pbverify.algebra.ratio import Ratio, addends, factorise, product, total
 from pbverify.algebra.signs import Signs
 from pbverify.rules.functions import FUNCTIONS
 
 _RELATED = ("root", "power", "exp", "sum", "apply", *TABULATED)
 _MAX_SPLIT_EXPONENT = 64
-_MAX_FACTORED_BITS = 64
 _MAX_TURNS = 6
 
 
@@ -130,20 +128,10 @@ def _sum(algebra: Algebra, vector: Ratio) -> Ratio:
     return algebra.sum(min(spellings, key=lambda spelling: (len(spelling.key), spelling.key)))
 
 
-def _addends(value: Ratio) -> list[tuple[Fraction, Ratio]]:
-    """`value` as a sum of numbers times simple terms."""
-    whole = value.polynomial_part()
-    return [
-        (coefficient, monomial(powers) / part.denominator)
-        for part in (whole, value - whole)
-        for coefficient, powers in part.terms
-    ]
-
-
 def _rotation(algebra: Algebra, angle: Ratio) -> tuple[Ratio, Ratio]:
     """The cosine and the sine, by the formulas for a sum of angles."""
     cos, sin = Ratio.of(1), Ratio.of(0)
-    for coefficient, term in _addends(angle):
+    for coefficient, term in addends(angle):
         turns = abs(coefficient.numerator) if abs(coefficient.numerator) <= _MAX_TURNS else 1
         c, s = (algebra.call(op, term * abs(coefficient) / turns) for op in ("cos", "sin"))
         s = s if coefficient > 0 else -s
@@ -153,7 +141,7 @@ def _rotation(algebra: Algebra, angle: Ratio) -> tuple[Ratio, Ratio]:
 
 
 def _exp(algebra: Algebra, exponent: Ratio) -> Ratio:
-    return product(_exp_of_term(algebra, c, term) for c, term in _addends(exponent))
+    return product(_exp_of_term(algebra, c, term) for c, term in addends(exponent))
 
 
 def _exp_of_term(algebra: Algebra, coefficient: Fraction, term: Ratio) -> Ratio:
@@ -174,7 +162,7 @@ def _power(algebra: Algebra, base: Ratio, exponent: Ratio, signs: Signs) -> Rati
     if signs.is_non_negative(base):
         logs = _irreducibles(base)
         return product(_exp(algebra, n * exponent * algebra.log(factor)) for factor, n in logs)
-    whole = sum(int(c) for c, term in _addends(exponent) if term == 1 and abs(c) <= 8)
+    whole = sum(int(c) for c, term in addends(exponent) if term == 1 and abs(c) <= 8)
     return algebra.power(base, exponent - whole) * base**whole
 
 
@@ -188,14 +176,7 @@ def split_root(algebra: Algebra, value: Ratio, degree: int) -> Ratio:
 def _irreducibles(value: Ratio) -> list[tuple[Ratio, int]]:
     """The polynomial and prime factors of |value|."""
     content, factors = factorise(value)
-    primes = [
-        (Ratio.of(int(prime)), sign * int(n))
-        for whole, sign in ((abs(content.numerator), 1), (content.denominator, -1))
-        for prime, n in (
-            fmpz(whole).factor() if whole.bit_length() <= _MAX_FACTORED_BITS else [(whole, 1)]
-        )
-    ]
-    return [*factors, *primes]
+    return [*factors, *((Ratio.of(prime), n) for prime, n in prime_powers(content))]
 
 
 def merge_roots(algebra: Algebra, values: list[Ratio]) -> list[Ratio]:

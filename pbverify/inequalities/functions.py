@@ -7,11 +7,12 @@ there is no answer.
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
-from flint import fmpq, fmpz
+from flint import fmpq
 
 from pbverify.algebra.balls import middle
 from pbverify.algebra.limits import Stalled
-from pbverify.algebra.ratio import Ratio
+from pbverify.algebra.primes import prime_powers
+from pbverify.algebra.ratio import addends
 from pbverify.inequalities.balls import Point
 from pbverify.inequalities.forms import (
     ONE,
@@ -38,7 +39,6 @@ MAX_ANGLE_MULTIPLE = 6
 MAX_EXPANDED_POWER = 1000
 MAX_FLOOR = 8
 _ARGUMENT = expr.name("x")
-_SMALL_PRIMES = [n for n in range(2, 100) if fmpz(n).is_prime()]
 
 
 class NoValue(Exception):
@@ -77,23 +77,8 @@ def _positive_factors(u: Form, sign: SignOf) -> list[tuple[Form, int]]:
         content, rest = -content, -rest
     if rest == -ONE:
         raise NoValue
-    known += _prime_powers(content.p) + [(base, -n) for base, n in _prime_powers(content.q)]
+    known += [(number(prime), n) for prime, n in prime_powers(content)]
     return known if rest == ONE else [*known, (rest, 1)]
-
-
-def _prime_powers(n: fmpz) -> list[tuple[Form, int]]:
-    """Powers whose product is `n`; a large cofactor is only tested for being a square."""
-    if n.bit_length() <= 64:
-        return [(number(p), int(k)) for p, k in n.factor()]
-    powers = []
-    for p in _SMALL_PRIMES:
-        k = 0
-        while n % p == 0:
-            n, k = n // p, k + 1
-        powers += [(number(p), k)] if k else []
-    if n.bit_length() <= 64:
-        return powers + _prime_powers(n)
-    return [*powers, (number(n.isqrt()), 2) if n.is_square() else (number(n), 1)]
 
 
 def root(u: Form, index: int, sign: SignOf) -> Form:
@@ -118,14 +103,7 @@ def _exp_of_term(c: fmpq, term: Form) -> Form:
 
 
 def _terms(u: Form) -> list[tuple[fmpq, Form]]:
-    """Numbers and terms whose products add up to `u`, and which are defined wherever it is."""
-    whole, rest = divmod(u.top, u.bottom)
-    monomial = u.top.context().term
-    return [
-        (c, form(u.atoms, Ratio(monomial(exp_vec=powers), bottom)))
-        for part, bottom in ((whole, u.bottom**0), (rest, u.bottom))
-        for powers, c in part.terms()
-    ]
+    return [(fmpq(*c.as_integer_ratio()), form(u.atoms, term)) for c, term in addends(u.ratio)]
 
 
 def sin_cos(u: Form) -> tuple[Form, Form]:
