@@ -116,7 +116,7 @@ class Algebra:
     def _range(self, variable: int) -> tuple[SignSet, list[Fact]]:
         if variable not in self._ranges:
             self._ranges[variable] = ANY, []  # the answer while its arguments are looked at
-            self._ranges[variable] = known_range(variable, self.atoms, self.signs, self.evaluate)
+            self._ranges[variable] = known_range(self, variable)
         return self._ranges[variable]
 
     def atom_of(self, value: Ratio) -> Atom | None:
@@ -257,12 +257,16 @@ class Algebra:
         """A formula of the table, such as a derivative, at `x`."""
         return fold(formula(_ARGUMENT), self.operate, {_ARGUMENT: x})
 
-    def requirements(self, function: str, x: Ratio) -> list[Fact]:
-        """What it takes for a function of the table to be defined at `x`."""
+    def facts(self, conditions: Callable[[Expr], list[Expr]], x: Ratio) -> list[Fact]:
+        """Comparisons of the table, such as the ends of a range, at `x`."""
         return [
             (fold(c.args[0] - c.args[1], self.operate, {_ARGUMENT: x}), SIGNS_OF[c.op])
-            for c in FUNCTIONS[function].requirements(_ARGUMENT)
+            for c in conditions(_ARGUMENT)
         ]
+
+    def requirements(self, function: str, x: Ratio) -> list[Fact]:
+        """What it takes for a function of the table to be defined at `x`."""
+        return self.facts(FUNCTIONS[function].requirements, x)
 
     def power(self, base: Ratio, exponent: Ratio) -> Ratio:
         fraction = exponent.constant

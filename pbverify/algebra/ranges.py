@@ -1,8 +1,7 @@
 """What is known of an atom's range from its arguments: exp is positive, tanh is below 1."""
 
-from collections.abc import Callable, Sequence
 from fractions import Fraction
-from typing import Any, Protocol
+from typing import TYPE_CHECKING
 
 from flint import arb
 
@@ -23,36 +22,30 @@ from pbverify.algebra.signs import (
     sign_sum,
 )
 from pbverify.precision import working_precision
-from pbverify.rules.functions import FUNCTIONS, Function, Rewrite
+from pbverify.rules.functions import FUNCTIONS
+
+if TYPE_CHECKING:
+    from pbverify.algebra.atoms import Algebra
 
 Range = tuple[SignSet, list[Fact]]  # the signs that an atom can take, and further facts about it
-Evaluate = Callable[[Rewrite, Ratio], Ratio]
 
 
-class _Atom(Protocol):
-    @property
-    def op(self) -> str: ...
-    @property
-    def args(self) -> tuple[Ratio, ...]: ...
-    @property
-    def label(self) -> Any: ...
-
-
-def known_range(variable: int, atoms: Sequence[_Atom], signs: Signs, evaluate: Evaluate) -> Range:
-    own, facts = _from_arguments(Ratio.variable(variable), atoms[variable], signs, evaluate)
+def known_range(algebra: "Algebra", variable: int) -> Range:
+    value = Ratio.variable(variable)
+    own, facts = _from_arguments(algebra, value)
     facts = [(fact, stated) for fact, stated in facts if stated != ANY]
     with working_precision(80):
-        x = _constant(Ratio.variable(variable), atoms)
+        x = _constant(algebra, value)
         # Wider than the ball, so that the bounds are strict.
         if 2.0**-200 < abs(x) < 2.0**200 and (bounds := ends(x + arb(0, abs(x) / 2**40))):
-            value = Ratio.variable(variable)
             facts = [(value - bounds[0], POSITIVE), (value - bounds[1], NEGATIVE)]
             return POSITIVE if x > 0 else NEGATIVE, facts
     # An empty set would mean an atom that is nowhere defined, as on a branch never taken.
     return own or ANY, [(fact, stated) for fact, stated in facts if stated]
 
 
-def _from_arguments(value: Ratio, atom: _Atom, signs: Signs, evaluate: Evaluate) -> Range:
+def _from_arguments(algebra: "Algebra", value: Ratio) -> Range:
+    atom, signs = algebra.atoms[value.variables[0]], algebra.signs
     if not atom.args:
         return ANY, []
     x = atom.args[0]
@@ -83,19 +76,15 @@ def _from_arguments(value: Ratio, atom: _Atom, signs: Signs, evaluate: Evaluate)
         case "sum":
             return sign_sum(signs(x), signs(x) | ZERO), []
         case op if op in FUNCTIONS:
-            return _from_table(value, FUNCTIONS[op], x, signs, evaluate)
+            return _from_table(algebra, value, op, x)
     return ANY, []
 
 
-def _from_table(value: Ratio, row: Function, x: Ratio, signs: Signs, evaluate: Evaluate) -> Range:
+def _from_table(algebra: "Algebra", value: Ratio, function: str, x: Ratio) -> Range:
     """From the function's range and, if it is increasing, from one of its values."""
-    facts = []
-    for end, side in ((row.range.high, NEGATIVE), (row.range.low, POSITIVE)):
-        if end is not None:
-            bound = evaluate(lambda _: end, value)  # noqa: B023
-            facts.append((value - bound, side | ZERO if row.range.closed else side))
-    if found := landmark(row.name):
-        facts.append((value - found[1], signs(x - found[0])))
+    facts = algebra.facts(FUNCTIONS[function].range.conditions, value)[::-1]
+    if found := landmark(function):
+        facts.append((value - found[1], algebra.signs(x - found[0])))
     own = Signs(lambda _: (ANY, []), facts)(value)
     return own, [fact for fact in facts if fact[0] != value]
 
@@ -114,21 +103,23 @@ def exact_value(function: str, x: Fraction | int) -> Ratio | None:
     return None if exact is None else Ratio.of(exact)
 
 
-def _constant(value: Ratio, atoms: Sequence[_Atom]) -> Ball:
+def _constant(algebra: "Algebra", value: Ratio) -> Ball:
     """A ball around a value such as sqrt(2); NaN if the value is not a plain number."""
     balls = {}
     for variable in value.variables:
-        atom = atoms[variable]
+        atom = algebra.atoms[variable]
         if atom.op == "pi":
             balls[variable] = arb.pi()
             continue
         if atom.op not in ("root", "power", *FUNCTIONS):
             return arb("nan")
-        x = _constant(atom.args[0], atoms)
+        x = _constant(algebra, atom.args[0])
         if not x.is_finite():
             return x
         if atom.op in ("root", "power"):
-            exponent = _constant(atom.args[1], atoms) if atom.op == "power" else 1 / arb(atom.label)
+            exponent = (
+                _constant(algebra, atom.args[1]) if atom.op == "power" else 1 / arb(atom.label)
+            )
             balls[variable] = (x.log() * exponent).exp()
         else:
             balls[variable] = FUNCTIONS[atom.op].evaluate("arb", abs(x) if atom.op == "log" else x)

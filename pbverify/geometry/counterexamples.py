@@ -15,12 +15,11 @@ from pbverify.rules.expr import ZERO
 from pbverify.rules.printing import printed_size, show
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.counterexamples import Point, Search
-from pbverify.symbolic.diagnosis import describe_point
+from pbverify.symbolic.diagnosis import decimal, describe_point, digits_to_differ
 
 # What fails, in a sentence, and the values that show it.
 Finding = tuple[str, dict[str, str]]
 
-_DIGITS = 12
 _MAX_QUOTED_SIZE = 40
 
 
@@ -99,8 +98,6 @@ def _no_way_back(point: Point, property: str) -> str | None:
 def _differing(what: str, found: Ball, required: Ball) -> Finding | None:
     if not (found < required or found > required):  # each must hold for the whole of both balls
         return None
-    gap = abs(found - required) / abs(found).max(abs(required))
-    digits = _DIGITS + max(0, int(float(-gap.mid().log() / arb(10).log())) - 6)
-    a, b = ("0" if 0 in x else x.mid().str(digits, radius=False) for x in (found, required))
+    a, b = (decimal(x, digits_to_differ(found, required)) for x in (found, required))
     values = {"true value": a, "claimed value": b}
     return f"{what} is {a} at this point, and would have to be {b}.", values

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Literal
 
 from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.check import check_counterexample, check_property
@@ -26,6 +25,7 @@ from pbverify.rules.printing import show
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.analysis import Analysis, analyse
 from pbverify.symbolic.assumptions import needed, stated
+from pbverify.symbolic.claims import Judgement
 from pbverify.symbolic.translation import Translation
 
 # What each says of a step, and of a flow.
@@ -47,11 +47,7 @@ _OF_ANY_STATE = ("volume_preserving", "symmetric")
 
 
 @dataclass(frozen=True)
-class Decision:
-    verdict: Literal["proved", "refuted", "unknown"]
-    reason: str
-    assumptions: tuple[str, ...] = ()
-    counterexample: dict[str, str] | None = None
+class Decision(Judgement):
     factor: str | None = None  # c, where "conformal" is proved
 
 

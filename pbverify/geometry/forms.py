@@ -11,7 +11,6 @@ For a Hessian the first says u ^ f = 0, which is why a kick by a gradient is sym
 The step is conformal if dQ ^ dP - c dq ^ dp is a combination of these with scalar weights.
 """
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from itertools import combinations_with_replacement
 
@@ -36,9 +35,9 @@ def pulled_back(translation: Translation) -> tuple[Ratio, list[Ratio]]:
     q, p, Q, P = map(
         solved, (*({i: _ONE} for i in (0, 1)), *(e.form for e in system.equations[:2]))
     )
-    after = _sum(_wedge(Q, p), _wedge(q, P)) if translation.rule.flow else _wedge(Q, P)
+    after = _wedge((Q, p), (q, P)) if translation.rule.flow else _wedge((Q, P))
     relations = list(_relations(system, solved))
-    return _multiple(translation.algebra, after, _wedge(q, p), relations)
+    return _multiple(translation.algebra, after, _wedge((q, p)), relations)
 
 
 def _linearised(translation: Translation) -> tuple[System, Substitution]:
@@ -71,27 +70,20 @@ def _relations(system: System, solved: Substitution) -> Iterator[TwoForm]:
     products = [(u.operator, {u.unknown: _ONE}, solved(u.form)) for u in system.auxiliaries]
     for (M1, u1, f1), (M2, u2, f2) in combinations_with_replacement(products, 2):
         if algebra.transposed(M1) == M2:
-            yield _sum(_wedge(u1, f2), _wedge(u2, f1))
+            yield _wedge((u1, f2), (u2, f1))
         elif algebra.are_inverses(algebra.transposed(M1), M2):
-            yield _sum(_wedge(u1, u2), _wedge(f2, f1))
+            yield _wedge((u1, u2), (f2, f1))
 
 
-def _wedge(left: Form, right: Form) -> TwoForm:
-    terms = (
-        {(i, j): a * b} if i < j else {(j, i): -a * b}
+def _wedge(*pairs: tuple[Form, Form]) -> TwoForm:
+    """The sum of left ^ right over the pairs."""
+    return combine(
+        (a, {(i, j): b} if i < j else {(j, i): -b})
+        for left, right in pairs
         for i, a in left.items()
         for j, b in right.items()
         if i != j
     )
-    return _sum(*terms)
-
-
-def _sum(*forms: TwoForm) -> TwoForm:
-    result: TwoForm = defaultdict(lambda: _ZERO)
-    for form in forms:
-        for place, coefficient in form.items():
-            result[place] += coefficient
-    return {place: coefficient for place, coefficient in result.items() if coefficient}
 
 
 def _multiple(
@@ -114,7 +106,7 @@ def _multiple(
             return _ZERO, form
         vector, pivot = next(iter(scalars(by, place).items()))
         weight = scalars(form, place).get(vector, _ZERO) / pivot
-        return weight, _sum(form, {other: -weight * x for other, x in by.items()})
+        return weight, combine([(1, form), (-weight, by)])
 
     while relations:
         relation = relations.pop()

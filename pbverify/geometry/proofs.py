@@ -1,6 +1,6 @@
 """Proofs for every dimension and objective. Each raises `Stalled` if it does not go through."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial, reduce
@@ -12,13 +12,12 @@ from pbverify.algebra.relations import simplify
 from pbverify.geometry.forms import pulled_back
 from pbverify.geometry.mirrors import Mirror, mirror_of
 from pbverify.geometry.stages import composed, stages
-from pbverify.rules.domain import requirements, switches
 from pbverify.rules.expr import ONE, ZERO, Expr, names_in
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.display import Display
 from pbverify.symbolic.equality import vanishes
 from pbverify.symbolic.jacobian import Jacobian
-from pbverify.symbolic.proof import prove_equal
+from pbverify.symbolic.proof import off_switches, prove_equal, where_defined
 from pbverify.symbolic.translation import Translation
 
 Translate = Callable[[Rule], Translation]
@@ -45,9 +44,7 @@ def _prove(parts: list[Rule], property: str, translate: Translate) -> Expr | Non
         total = reduce(Expr.__mul__, _in_groups(parts, _factor, translate))
         neutral = ZERO if parts[0].flow else ONE
     translation = translate(parts[0])
-    total = _constant(
-        translation, translation(total), neutral, _where_defined(translation, [total])
-    )
+    total = _constant(translation, translation(total), neutral, where_defined(translation, [total]))
     if property != "conformal" and total is not neutral:
         raise Stalled("the factor by which volume changes was not shown to be 1")
     return total if property == "conformal" else None
@@ -76,12 +73,12 @@ def _log_volume(translation: Translation) -> Expr:
     with suppress(Stalled):
         prove_equal(jacobian, ZERO)
         return ZERO
-    return _constant(translation, jacobian.value, ZERO, _off_switches(translation))
+    return _constant(translation, jacobian.value, ZERO, off_switches(translation))
 
 
 def _factor(translation: Translation) -> Expr:
     factor, rest = pulled_back(translation)
-    case = _off_switches(translation)
+    case = off_switches(translation)
     if not all(vanishes(value, case) for value in rest):
         raise Stalled("the symplectic form was not shown to go to a multiple of itself")
     return _constant(translation, factor, ZERO if translation.rule.flow else ONE, case)
@@ -131,18 +128,6 @@ def _prove_same(translation: Translation, left: dict[str, Expr], right: dict[str
                 equations = [other.substitute(value) for other in equations]
                 differences = [other.substitute(value) for other in differences]
                 break
-    case = _where_defined(translation, left.values())
+    case = where_defined(translation, left.values())
     if not all(vanishes(difference, case) for difference in differences):
         raise Stalled("the step back was not shown to lead to the state that the step began at")
-
-
-def _where_defined(translation: Translation, exprs: Iterable[Expr]) -> Case:
-    facts = [translation.fact(needed) for needed in requirements(*exprs)]
-    return Case(translation.algebra, translation.algebra.signs.given(*facts))
-
-
-def _off_switches(translation: Translation) -> Case:
-    updates = translation.rule.updates.values()
-    avoided = tuple(translation.fact(switch)[0] for switch in switches(*updates))
-    moving = frozenset(translation.state.values())
-    return replace(_where_defined(translation, updates), avoided=avoided, moving=moving)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from flint import arb, arb_series, fmpq
 
-from pbverify.algebra.balls import ends, power, side
+from pbverify.algebra.balls import ends, polynomial_at, power, side
 from pbverify.algebra.limits import Stalled
 from pbverify.inequalities.balls import Point, constant_sign, simplest_between
 from pbverify.inequalities.forms import ZERO, Atom, Form, number, variable
@@ -156,15 +156,10 @@ def _series(f: Form, x: arb, known: dict[Atom, arb_series]) -> arb_series:
         if below[0].contains(0):
             raise Stalled("a denominator may vanish")
         return _series(f.numerator, x, known) * below.inv()
-    result = arb_series([0], prec=_ORDER + 1)
-    for c, powers in f.monomials:
-        term = arb_series([arb(c)], prec=_ORDER + 1)
-        for atom, n in powers:
-            if atom not in known:
-                known[atom] = _atom_series(atom, x, known)
-            for _ in range(n):
-                term *= known[atom]
-        result += term
+    known |= {atom: _atom_series(atom, x, known) for atom in f.atoms if atom not in known}
+    # Powers as repeated factors, since a series is not a ball.
+    terms = ((c, [(a, 1) for a, n in powers for _ in range(n)]) for c, powers in f.monomials)
+    result = polynomial_at(terms, known.__getitem__) + arb_series([0], prec=_ORDER + 1)
     if result.prec <= _ORDER:
         raise Stalled("Arb's series are capped too short")
     return result

@@ -131,7 +131,7 @@ def amplitude(kind: str) -> Form | None:
     span = FUNCTIONS[kind].range if kind in FUNCTIONS else None
     if span is None or span.low is None or span.high is None:
         return None
-    low, high = (_from_table(end, ZERO, _unknown) for end in (span.low, span.high))
+    low, high = (_from_table(end, ZERO, unsigned) for end in (span.low, span.high))
     return high if low == -high else None
 
 
@@ -169,8 +169,8 @@ def operate(op: str, a: Form, b: Form, sign: SignOf) -> Form:
     return _primitive(op, a)
 
 
-def _unknown(_: Form) -> None:
-    return None
+def unsigned(_: Form) -> None:
+    """The `SignOf` that knows no sign."""
 
 
 def _known(u: Form, sign: SignOf) -> int:
@@ -265,4 +265,4 @@ def _atom_derivative(atom: Atom, name: str) -> Form:
             return of(atom) * du / (u * atom.index)
         case "exp":
             return of(atom) * du / atom.index
-    return _from_table(FUNCTIONS[atom.kind].derivative(_ARGUMENT), u, _unknown) * du
+    return _from_table(FUNCTIONS[atom.kind].derivative(_ARGUMENT), u, unsigned) * du

@@ -11,7 +11,7 @@ from flint import fmpq
 
 from pbverify.inequalities.arrays import INDEX, entries
 from pbverify.inequalities.forms import Form, number, total, variable
-from pbverify.inequalities.functions import derivative, operate, substitute
+from pbverify.inequalities.functions import derivative, operate, substitute, unsigned
 from pbverify.inequalities.meaning import tree_of
 from pbverify.inequalities.trees import call, filled, integer, name, replaced, show
 from pbverify.rules.syntax import Tree
@@ -30,7 +30,7 @@ def as_dot_products(
         ((s, side) for s in pairs for side in (0, 1)), key=lambda at: len(pairs[at[0]][at[1]].top)
     ):
         if exchange := space.exchange(pairs[s][side], show(_factors(terms[s])[side])):
-            pairs = {t: [substitute(u, exchange, _unknown) for u in us] for t, us in pairs.items()}
+            pairs = {t: [substitute(u, exchange, unsigned) for u in us] for t, us in pairs.items()}
     used = {x for pair in pairs.values() for u in pair for x in u.variables}
     basis = sorted(used & set(space.labels))
     if len(basis) > _MAX_BASIS:
@@ -76,10 +76,6 @@ def _factors(term: Tree) -> tuple[Tree, Tree]:
     return term, integer(1)
 
 
-def _unknown(_: Form) -> None:
-    return None
-
-
 class _Space:
     """A vector is a `Form` that is linear in the variables that stand for vectors."""
 
@@ -94,7 +90,7 @@ class _Space:
             return self._scalar(tree) * self._piece("1", _ONES)
         if tree.op in ("+", "-", "neg"):
             parts = [self.vector(arg) for arg in tree.args]
-            return operate(tree.op, parts[0], parts[-1], _unknown)
+            return operate(tree.op, parts[0], parts[-1], unsigned)
         if tree.op == "*" and not all(varying):
             scale, rest = tree.args if varying[1] else tree.args[::-1]
             return self._scalar(scale) * self.vector(rest)
@@ -123,6 +119,6 @@ class _Space:
             return number(fmpq(*tree.number.as_integer_ratio()))
         parts = [self._scalar(arg) for arg in tree.args if tree.op in ("+", "-", "*", "/", "neg")]
         if parts and (tree.op != "/" or parts[1].rational):
-            return operate(tree.op, parts[0], parts[-1], _unknown)
+            return operate(tree.op, parts[0], parts[-1], unsigned)
         self.scalars[f"{{{show(tree)}}}"] = tree
         return variable(f"{{{show(tree)}}}")

@@ -14,15 +14,18 @@ _DIGITS = 12
 def describe(search: Search, found: Comparison) -> dict[str, str]:
     """Names and values. No name in a rule can clash with a key that has a space."""
     with working_precision(search.bits):
-        digits = _DIGITS
-        if found.true is not None and found.claimed is not None:
-            # Enough digits to show the difference, however small.
-            gap = abs(found.true - found.claimed) / abs(found.true).max(abs(found.claimed))
-            digits += max(0, int(float(-gap.mid().log() / 2.302585)) - 6)
+        is_finite = found.true is not None and found.claimed is not None
+        digits = digits_to_differ(found.true, found.claimed) if is_finite else _DIGITS
         values = {"true value": found.true, "claimed value": found.claimed}
         return describe_point(search, found.point, digits) | {
-            key: "-inf" if x is None else _decimal(x, digits) for key, x in values.items()
+            key: "-inf" if x is None else decimal(x, digits) for key, x in values.items()
         }
+
+
+def digits_to_differ(a: Ball, b: Ball) -> int:
+    """Enough to show the difference, however small."""
+    gap = abs(a - b) / abs(a).max(abs(b))
+    return _DIGITS + max(0, int(float(-gap.mid().log() / 2.302585)) - 6)
 
 
 def describe_point(search: Search, point: Point, digits: int = _DIGITS) -> dict[str, str]:
@@ -40,7 +43,7 @@ def describe_point(search: Search, point: Point, digits: int = _DIGITS) -> dict[
         shown[text] = _listed([_listed(row) for row in rows])
     for text in rule.implicit:
         solution = point.leaves[rule.after(text)].entries
-        shown[f"next({text})"] = _listed([_decimal(x, digits) for x in solution])
+        shown[f"next({text})"] = _listed([decimal(x, digits) for x in solution])
     return shown
 
 
@@ -48,7 +51,7 @@ def _listed(entries: Sequence[object]) -> str:
     return f"[{', '.join(map(str, entries))}]"
 
 
-def _decimal(value: Ball, digits: int) -> str:
+def decimal(value: Ball, digits: int) -> str:
     return "0" if value.contains(0) else value.mid().str(digits, radius=False)
 
 

@@ -279,8 +279,11 @@ class Display:
                 continue
             factors += [] if parts[i] == 1 else [node("diag", self.vector(parts[i]))]
             factors += [] if operator is None else [self(operator)]
-        first, *others = factors or [IDENTITY]
-        negative, head = self.term(product(scalars), first)
+        return self.matrix_product(product(scalars), factors)
+
+    def matrix_product(self, scalar: Ratio, matrices: list[Expr]) -> Term:
+        first, *others = matrices or [IDENTITY]
+        negative, head = self.term(scalar, first)
         return negative, reduce(Expr.__matmul__, others, head)
 
     def vector(self, value: Ratio) -> Expr:

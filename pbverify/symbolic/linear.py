@@ -7,6 +7,7 @@ unknown u, equal to that operator times a linear form in earlier unknowns.
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Stalled
@@ -15,10 +16,11 @@ from pbverify.algebra.ratio import Ratio
 MAX_AUXILIARIES = 48
 
 Form = dict[int, Ratio]  # each unknown's coefficient, which acts element-wise
+_Key = TypeVar("_Key")
 
 
-def combine(parts: Iterable[tuple[Ratio | int, Form]]) -> Form:
-    result: Form = {}
+def combine(parts: Iterable[tuple[Ratio | int, dict[_Key, Ratio]]]) -> dict[_Key, Ratio]:
+    result: dict[_Key, Ratio] = {}
     for weight, form in parts:
         for unknown, coefficient in form.items():
             result[unknown] = coefficient * weight + result.get(unknown, 0)

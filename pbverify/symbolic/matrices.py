@@ -1,9 +1,7 @@
 """A loop's matrices as expressions, nested as the chain rule would write them."""
 
-from functools import reduce
-
 from pbverify.algebra.ratio import Ratio
-from pbverify.rules.expr import IDENTITY, ZERO, Expr, as_vector, node
+from pbverify.rules.expr import ZERO, Expr, as_vector, node
 from pbverify.symbolic.display import Display, add
 from pbverify.symbolic.loops import Chain
 
@@ -95,9 +93,4 @@ def _grouped(display: Display, products: list[_Product]) -> list[_Product]:
 
 
 def _total(display: Display, products: list[_Product]) -> Expr:
-    terms = []
-    for scalar, matrices in products:
-        first, *others = matrices or [IDENTITY]
-        negative, head = display.term(scalar, first)
-        terms.append((negative, reduce(Expr.__matmul__, others, head)))
-    return add(terms)
+    return add(display.matrix_product(*product) for product in products)

@@ -1,7 +1,8 @@
 """Proving that an expression equals a rule's log-determinant, wherever both are defined."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from pbverify.algebra.cases import Case
 from pbverify.algebra.limits import Stalled
@@ -40,7 +41,6 @@ def _prove(jacobian: Jacobian, claim: Expr) -> None:
             return
         raise Stalled(f"det J = 0, because {singular}, so the formula is -inf") from None
     translation = jacobian.translation.copy()  # what holds where this claim is defined stays here
-    rule, algebra = translation.rule, translation.algebra
     if claim is MINUS_INFINITY:
         raise Stalled("the elimination did not find the Jacobian singular")
     try:
@@ -48,20 +48,23 @@ def _prove(jacobian: Jacobian, claim: Expr) -> None:
     except Singular:
         raise Stalled("one of its matrices is singular, so it is not defined") from None
     # Only now, after differentiating, since these facts need not hold on an open set.
-    facts = [translation.fact(c) for c in requirements(claim, *rule.updates.values())]
-    avoided = tuple(translation.fact(s)[0] for s in switches(*rule.updates.values()))
-    # On a switch the step has no Jacobian, so the claim need not hold there.
-    moving = frozenset(translation.state.values())
-    case = Case(
-        algebra,
-        algebra.signs.given(*facts),
-        (),
-        avoided,
-        moving,
-        tuple(translation.guarded_logs(claim)),
-    )
+    case = off_switches(translation, claim)
+    case = replace(case, non_zero=tuple(translation.guarded_logs(claim)))
     if not any(vanishes(spelling, case) for spelling in _spellings(translation, difference)):
         raise Stalled("it could not be rewritten into the derived formula")
+
+
+def where_defined(translation: Translation, exprs: Iterable[Expr]) -> Case:
+    facts = [translation.fact(needed) for needed in requirements(*exprs)]
+    return Case(translation.algebra, translation.algebra.signs.given(*facts))
+
+
+def off_switches(translation: Translation, *claims: Expr) -> Case:
+    """Where the step has a Jacobian, which it lacks on a switch, and the claims are defined."""
+    updates = translation.rule.updates.values()
+    case = where_defined(translation, [*claims, *updates])
+    avoided = tuple(translation.fact(switch)[0] for switch in switches(*updates))
+    return replace(case, avoided=avoided, moving=frozenset(translation.state.values()))
 
 
 def _spellings(translation: Translation, value: Ratio) -> Iterator[Ratio]:

@@ -15,6 +15,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 
 from pbverify.algebra.ratio import Ratio, total
+from pbverify.symbolic.linear import combine
 
 _Matrix = dict[tuple[int, int], Ratio]  # sparse, and block diagonal
 
@@ -52,18 +53,16 @@ def cycle_sums(blocks: list[Block]) -> Iterator[Ratio]:
 
 
 def _remainder(matrix: _Matrix, spanning: dict[tuple[int, int], _Matrix]) -> _Matrix:
-    matrix = dict(matrix)
     for lead, known in spanning.items():
         if multiple := matrix.get(lead):
-            for place, entry in known.items():
-                matrix[place] = matrix.get(place, Ratio.of(0)) - multiple * entry
-    return {place: entry for place, entry in matrix.items() if entry}
+            matrix = combine([(1, matrix), (-multiple, known)])
+    return matrix
 
 
 def _product(left: _Matrix, right: _Matrix) -> _Matrix:
-    result: _Matrix = {}
-    for (i, middle), a in left.items():
-        for (row, j), b in right.items():
-            if row == middle:
-                result[i, j] = a * b + result.get((i, j), 0)
-    return {place: entry for place, entry in result.items() if entry}
+    return combine(
+        (a, {(i, j): b})
+        for (i, middle), a in left.items()
+        for (row, j), b in right.items()
+        if row == middle
+    )

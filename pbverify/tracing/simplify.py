@@ -79,12 +79,8 @@ class _Simplifier:
                 return a.args[0]
             case "^", [a, b] if b is TWO and a.op == "abs":
                 return a.args[0] ** TWO
-            case "max", [a, b] if b is ZERO and self.is_non_negative(a):
-                return a
-            case "max", [a, b] if a is ZERO and self.is_non_negative(b):
-                return b
-            case "min", [a, b] if ZERO in args and all(map(self.is_non_negative, args)):
-                return ZERO
+            case "min" | "max", [a, b] if ZERO in args and all(map(self.is_non_negative, args)):
+                return ZERO if op == "min" else a if b is ZERO else b
             case "min" | "max", [a, b] if a.op == "where":
                 sides = {self.make(op, side, b) for side in a.args[1:]}
                 if len(sides) == 1:
