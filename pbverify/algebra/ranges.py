@@ -33,7 +33,6 @@ Range = tuple[SignSet, list[Fact]]  # the signs that an atom can take, and furth
 def known_range(algebra: "Algebra", variable: int) -> Range:
     value = Ratio.variable(variable)
     own, facts = _from_arguments(algebra, value)
-    facts = [(fact, stated) for fact, stated in facts if stated != ANY]
     with working_precision(80):
         x = _constant(algebra, value)
         # Wider than the ball, so that the bounds are strict.
@@ -41,7 +40,7 @@ def known_range(algebra: "Algebra", variable: int) -> Range:
             facts = [(value - bounds[0], POSITIVE), (value - bounds[1], NEGATIVE)]
             return POSITIVE if x > 0 else NEGATIVE, facts
     # An empty set would mean an atom that is nowhere defined, as on a branch never taken.
-    return own or ANY, [(fact, stated) for fact, stated in facts if stated]
+    return own or ANY, [(fact, stated) for fact, stated in facts if stated and stated != ANY]
 
 
 def _from_arguments(algebra: "Algebra", value: Ratio) -> Range:

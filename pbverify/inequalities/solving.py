@@ -10,6 +10,7 @@ from pbverify.inequalities.functions import SignOf, exp, log, root
 from pbverify.inequalities.polynomials import real_roots
 
 Graph = tuple[str, Form]  # the points where a variable equals an expression in the others
+_INVERTED = ("log", "exp", "root")  # each of which is increasing
 
 
 def threshold(f: Form, name: str, sign: SignOf) -> tuple[int, Form] | None:
@@ -41,18 +42,9 @@ def threshold(f: Form, name: str, sign: SignOf) -> tuple[int, Form] | None:
         # A quadratic's roots have the product -level, so only the larger one is positive.
         shift = parts[1] / parts[2] / 2 if is_quadratic else ZERO
         level = root(level + shift * shift, n, sign) - shift
-    match atom.kind:  # each of these functions is increasing
-        case "variable":
-            return slope, level
-        case "log":
-            inner = exp(level)
-        case "exp":
-            inner = log(level, sign) * atom.index
-        case "root":
-            inner = level**atom.index
-        case _:
-            return None
-    return threshold((atom.arg - inner) * slope, name, sign)
+    if atom.kind not in _INVERTED:
+        return (slope, level) if atom.kind == "variable" else None
+    return threshold((atom.arg - _inverse(atom, level, sign)) * slope, name, sign)
 
 
 def without_logarithms(f: Form) -> Form | None:
@@ -130,13 +122,13 @@ def solved_for(f: Form, name: str) -> list[Graph] | None:
     # The formulas say nothing where the leading coefficient vanishes.
     if atom.kind == "variable":
         return _union([[(name, level) for level in levels], zeros(a)])
-    if atom.kind not in ("log", "exp", "root"):
+    if atom.kind not in _INVERTED:
         return None
     inner = (zeros(atom.arg - _inverse(atom, level), name) for level in levels)
     return _union([*inner, zeros(a), zeros(radicand)])
 
 
-def _inverse(atom: Atom, level: Form) -> Form:
+def _inverse(atom: Atom, level: Form, sign: SignOf | None = None) -> Form:
     if atom.kind == "exp":
-        return applied("log", level) * atom.index
+        return (log(level, sign) if sign else applied("log", level)) * atom.index
     return exp(level) if atom.kind == "log" else level**atom.index

@@ -36,7 +36,7 @@ from pbverify.rules.expr import (
 from pbverify.symbolic.continuity import is_continuous, is_defined
 from pbverify.symbolic.differentials import differentiate
 from pbverify.symbolic.gains import KEPT, Limit, Uniqueness, is_never_below_one, new_bound, supremum
-from pbverify.symbolic.linear import System
+from pbverify.symbolic.linear import System, combine
 from pbverify.symbolic.stages import Stage, bottlenecks
 from pbverify.symbolic.translation import Translation
 
@@ -135,11 +135,7 @@ class Lipschitz:
                 scaled = [(self.translation(expr.args[0]), args[1])]
             case _:
                 return {expr: Ratio.of(1)}
-        found: dict[Expr, Ratio] = {}
-        for weight, inner in scaled:
-            for part, coefficient in self.terms(inner).items():
-                found[part] = coefficient * weight + found.get(part, 0)
-        return found
+        return combine((weight, self.terms(inner)) for weight, inner in scaled)
 
     def _is_scalar_coefficient(self, expr: Expr) -> bool:
         return expr.kind is Kind.SCALAR and self._is_coefficient(expr)
