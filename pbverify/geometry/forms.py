@@ -18,11 +18,11 @@ from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio, common_denominator
 from pbverify.symbolic.differentials import differentiate
-from pbverify.symbolic.linear import Equation, Form, System, combine, with_products_opened
+from pbverify.symbolic.linear import Equation, LinearForm, System, combine, with_products_opened
 from pbverify.symbolic.translation import Translation
 
 TwoForm = dict[tuple[int, int], Ratio]  # the coefficient of x_i ^ x_j, for i < j
-Substitution = Callable[[Form], Form]
+Substitution = Callable[[LinearForm], LinearForm]
 _ONE, _ZERO = Ratio.of(1), Ratio.of(0)
 
 
@@ -48,9 +48,9 @@ def _linearised(translation: Translation) -> tuple[System, Substitution]:
     images = differentiate(system, [translation(rule.updates[v]) for v in rule.state], seeds)
     system.equations = list(map(Equation, rule.state, images))
     system = with_products_opened(system)  # which keeps the numbers of the seeds
-    zeros: dict[int, Form] = {}  # each under the unknown that it removes
+    zeros: dict[int, LinearForm] = {}  # each under the unknown that it removes
 
-    def solved(form: Form) -> Form:
+    def solved(form: LinearForm) -> LinearForm:
         for pivot, zero in zeros.items():
             form = combine([(1, form), (-form.get(pivot, _ZERO) / zero[pivot], zero)])
         return form
@@ -75,7 +75,7 @@ def _relations(system: System, solved: Substitution) -> Iterator[TwoForm]:
             yield _wedge((u1, u2), (f2, f1))
 
 
-def _wedge(*pairs: tuple[Form, Form]) -> TwoForm:
+def _wedge(*pairs: tuple[LinearForm, LinearForm]) -> TwoForm:
     """The sum of left ^ right over the pairs."""
     return combine(
         (a, {(i, j): b} if i < j else {(j, i): -b})

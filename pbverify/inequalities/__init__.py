@@ -6,7 +6,7 @@ from typing import Any
 
 from pbverify.errors import InputError
 from pbverify.inequalities.arrays import declarations
-from pbverify.inequalities.result import Judgement
+from pbverify.inequalities.result import Conclusion
 from pbverify.inequalities.statement import read
 from pbverify.inequalities.symbols import size_of, with_dimension
 from pbverify.inequalities.trees import CONSTANTS
@@ -34,7 +34,7 @@ def prove(
     *,
     timeout: float = 10.0,
     progress: Callable[[int], None] = lambda _: None,
-) -> Judgement:
+) -> Conclusion:
     """Decide a statement for all real values of its variables that satisfy every `given`.
 
     The statement and each condition are text or SymPy objects. With "vector a, b" or "symmetric X"

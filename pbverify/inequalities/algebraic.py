@@ -9,7 +9,7 @@ from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ranges import landmark
 from pbverify.algebra.signs import ANY, NON_NEGATIVE, SignSet, by_terms
 from pbverify.inequalities.balls import constant_sign
-from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, of, variable
+from pbverify.inequalities.forms import ONE, PI, ZERO, Form, FormAtom, of, variable
 from pbverify.inequalities.functions import amplitude, log, substitute
 from pbverify.inequalities.proofs import Proof, by, case_split, every
 from pbverify.inequalities.prover import Prover, including, linked, without
@@ -128,7 +128,7 @@ def two_terms(prover: Prover, f: Form, region: Region, depth: int) -> Proof | No
         if len(parts := f.coefficients(atom)) == 2 and 0 in parts
     ]
 
-    def difficulty(option: tuple[Atom, dict[int, Form]]) -> tuple[bool, bool, int]:
+    def difficulty(option: tuple[FormAtom, dict[int, Form]]) -> tuple[bool, bool, int]:
         atom, parts = option
         return atom.kind != "root", not atom.variables, sum(base.size[0] for base in _sums(parts))
 
@@ -149,7 +149,7 @@ def two_terms(prover: Prover, f: Form, region: Region, depth: int) -> Proof | No
 
 
 def _compare(
-    prover: Prover, atom: Atom, parts: dict[int, Form], region: Region, depth: int
+    prover: Prover, atom: FormAtom, parts: dict[int, Form], region: Region, depth: int
 ) -> Proof | None:
     n = max(parts)
     a, b = parts[0], parts[n]

@@ -37,7 +37,7 @@ _ON_EIGENVALUES = "a function or a power of a matrix acts on its eigenvalues"
 
 
 @dataclass(frozen=True)
-class Fold:
+class EntryFold:
     """One number made from all the entries."""
 
     op: str  # "sum", "prod", "max" or "min"
@@ -48,7 +48,7 @@ class Fold:
 class Arrays:
     shapes: Mapping[str, Shape]
     dimension: str  # its name
-    folds: Mapping[str, Fold]  # by name, the inner ones first
+    folds: Mapping[str, EntryFold]  # by name, the inner ones first
     obstacle: str  # why diagonal matrices may not be the worst, if they may not
 
 
@@ -92,7 +92,7 @@ class Reader:
     """Checks the shapes in a statement, and rewrites it by entries."""
 
     shapes: dict[str, Shape]
-    folds: dict[str, Fold] = field(default_factory=dict)
+    folds: dict[str, EntryFold] = field(default_factory=dict)
     definitions: dict[str, Tree] = field(default_factory=dict)
     applied: set[str] = field(default_factory=set)  # the matrices that multiply a vector
     mixes_matrices: bool = False
@@ -256,7 +256,7 @@ class Reader:
     def _fold(self, op: str, entry: Tree) -> Tree:
         entry = _times(*sorted(entry.args, key=show)) if entry.op == "*" else entry
         text = f"{op}({show(entry)})"
-        self.folds.setdefault(text, Fold(op, entry))
+        self.folds.setdefault(text, EntryFold(op, entry))
         return name(text)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from flint import arb, fmpq
 
 from pbverify.algebra.balls import polynomial_at, side
-from pbverify.inequalities.forms import ZERO, Atom, Form
+from pbverify.inequalities.forms import ZERO, Form, FormAtom
 from pbverify.precision import working_precision
 from pbverify.rules.functions import FUNCTIONS
 
@@ -13,7 +13,7 @@ PRECISION = 256
 _PRECISIONS = (PRECISION, 2048, 16384)
 
 
-class Point:
+class RealPoint:
     """Values for the variables. With balls as values, it encloses an expression over a box."""
 
     def __init__(self, values: Mapping[str, fmpq | arb]) -> None:
@@ -31,12 +31,12 @@ class Point:
             return self(f.numerator) / self(f.denominator)
         return polynomial_at(f.monomials, self._of_atom)
 
-    def _of_atom(self, atom: Atom) -> arb:
+    def _of_atom(self, atom: FormAtom) -> arb:
         if (value := self._atoms.get(atom.text)) is None:
             value = self._atoms[atom.text] = self._atom(atom)
         return value
 
-    def _atom(self, atom: Atom) -> arb:
+    def _atom(self, atom: FormAtom) -> arb:
         if atom.kind == "variable":
             return arb(self.values.get(atom.text, "nan"))
         if atom.kind == "pi":
@@ -54,7 +54,7 @@ def constant_sign(f: Form) -> int | None:
         return 0
     for precision in _PRECISIONS:
         with working_precision(precision):
-            if sign := side(Point({})(f)):
+            if sign := side(RealPoint({})(f)):
                 return sign
     return None
 

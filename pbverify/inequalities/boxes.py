@@ -7,8 +7,8 @@ from flint import arb, arb_series, fmpq
 
 from pbverify.algebra.balls import ends, polynomial_at, power, side
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import Point, constant_sign, simplest_between
-from pbverify.inequalities.forms import ZERO, Atom, Form, number, variable
+from pbverify.inequalities.balls import RealPoint, constant_sign, simplest_between
+from pbverify.inequalities.forms import ZERO, Form, FormAtom, number, variable
 from pbverify.inequalities.functions import derivative, substitute
 from pbverify.inequalities.monotone import exact_zeros
 from pbverify.inequalities.proofs import Proof, by
@@ -16,7 +16,7 @@ from pbverify.inequalities.prover import Prover, linked
 from pbverify.inequalities.sampling import Region
 from pbverify.inequalities.solving import threshold
 
-Range = tuple[fmpq | None, fmpq | None]  # None is unbounded
+Span = tuple[fmpq | None, fmpq | None]  # None is unbounded
 Box = dict[str, tuple[fmpq, fmpq]]
 
 _ORDER = 8  # of Taylor forms
@@ -49,7 +49,7 @@ def branch_and_bound(prover: Prover, f: Form, region: Region, depth: int) -> Pro
         zeros = [zero for x in points if (zero := _exact_zero(prover, f, name, x))]
         exact = all(g.size[0] == 0 and g.top.total_degree() == 1 for g in constraints)
         plain = set(edges) - {zero.at for zero in zeros}
-        if exact and not all(Point({name: end})(f) > 0 for end in plain):
+        if exact and not all(RealPoint({name: end})(f) > 0 for end in plain):
             return None
     stack = [(start, 0)]
     deepest = 60 * (depth + 1) if len(start) == 1 else (4 + depth) * len(start)
@@ -63,7 +63,7 @@ def branch_and_bound(prover: Prover, f: Form, region: Region, depth: int) -> Pro
             return by("branch and bound in ball arithmetic", sentence, *boundaries)
         box, level = stack.pop()
         prover.spend(1 + len(f.top) // 10)
-        whole = Point({x: _ball(*interval) for x, interval in box.items()})
+        whole = RealPoint({x: _ball(*interval) for x, interval in box.items()})
         if any(whole(g) <= 0 for g in constraints) or whole(f) > 0 or _enclosure(f, box) > 0:
             continue
         if whole(f).is_finite() and any(_is_minimum(zero, box) for zero in zeros):
@@ -89,7 +89,7 @@ def _about(x: fmpq) -> str:
 
 
 def _exact_zero(prover: Prover, f: Form, name: str, at: fmpq) -> _Zero | None:
-    point = Point({name: at})
+    point = RealPoint({name: at})
     for order in range(_MAX_FLATNESS + 1):
         if not point(f).is_finite():
             return None
@@ -119,8 +119,8 @@ def _ball(low: fmpq, high: fmpq) -> arb:
     return arb(low).union(arb(high))
 
 
-def _centre(box: Box) -> Point:
-    return Point({x: (low + high) / 2 for x, (low, high) in box.items()})
+def _centre(box: Box) -> RealPoint:
+    return RealPoint({x: (low + high) / 2 for x, (low, high) in box.items()})
 
 
 def _halves(box: Box, start: Box) -> list[Box]:
@@ -133,7 +133,7 @@ def _halves(box: Box, start: Box) -> list[Box]:
 def _enclosure(f: Form, box: Box) -> arb:
     """Taylor's theorem about the centre, with the remainder bounded over the whole box."""
     balls = {x: _ball(*interval) for x, interval in box.items()}
-    centre, whole = _centre(box), Point(balls)
+    centre, whole = _centre(box), RealPoint(balls)
     offsets = {x: balls[x] - centre.values[x] for x in f.variables}
     if not whole(f).is_finite():
         return arb.nan()
@@ -149,7 +149,7 @@ def _enclosure(f: Form, box: Box) -> arb:
     return sum(terms, near[0] + remainder[_ORDER] * power(offset, _ORDER))
 
 
-def _series(f: Form, x: arb, known: dict[Atom, arb_series]) -> arb_series:
+def _series(f: Form, x: arb, known: dict[FormAtom, arb_series]) -> arb_series:
     """The Taylor coefficients of a function of one variable, at every point of the ball."""
     if not f.bottom.is_one():
         below = _series(f.denominator, x, known)
@@ -165,7 +165,7 @@ def _series(f: Form, x: arb, known: dict[Atom, arb_series]) -> arb_series:
     return result
 
 
-def _atom_series(atom: Atom, x: arb, known: dict[Atom, arb_series]) -> arb_series:
+def _atom_series(atom: FormAtom, x: arb, known: dict[FormAtom, arb_series]) -> arb_series:
     if atom.kind in ("variable", "pi"):
         return arb_series([x, 1] if atom.variables else [arb.pi()], prec=_ORDER + 1)
     u = _series(atom.arg, x, known)
@@ -178,7 +178,7 @@ def _atom_series(atom: Atom, x: arb, known: dict[Atom, arb_series]) -> arb_serie
     return getattr(u, atom.kind)()
 
 
-def _ranges(prover: Prover, f: Form, region: Region) -> dict[str, Range]:
+def _ranges(prover: Prover, f: Form, region: Region) -> dict[str, Span]:
     """Closed ranges that hold each variable throughout the region."""
     names = sorted(f.variables.union(*(g.variables for g in region)))
     lows: dict[str, fmpq] = {}
@@ -192,7 +192,7 @@ def _ranges(prover: Prover, f: Form, region: Region) -> dict[str, Range]:
     for _ in names:
         for x, direction, bound in bounds:
             if all(y in lows and y in highs for y in bound.variables):
-                box = Point({y: _ball(lows[y], highs[y]) for y in bound.variables})
+                box = RealPoint({y: _ball(lows[y], highs[y]) for y in bound.variables})
                 exact = bound.rational
                 if interval := (ends(box(bound)) if exact is None else (exact, exact)):
                     known, pick = (lows, max) if direction > 0 else (highs, min)
@@ -250,7 +250,7 @@ def _cut_points(f: Form, name: str, low: fmpq | None, high: fmpq | None) -> Sequ
     for end, other, inward in ((low, high, 1), (high, low, -1)):
         if end is None and other is not None:
             points.append(fmpq((other - inward * (4 + 8 * abs(other))).floor()))
-        elif end is not None and not Point({name: end})(f) > fmpq(1, 2**200):
+        elif end is not None and not RealPoint({name: end})(f) > fmpq(1, 2**200):
             step = inward * (1 if other is None else min(abs(other - end) / 8, fmpq(1)))
             points.append(simplest_between(*sorted([end + step * fmpq(1, 2), end + step])))
     return points

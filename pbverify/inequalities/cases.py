@@ -14,7 +14,7 @@ from pbverify.algebra.splitting import Splitter
 from pbverify.inequalities.balls import constant_sign
 from pbverify.inequalities.forms import ONE, Form
 from pbverify.inequalities.functions import NoValue, derivative, substitute
-from pbverify.inequalities.meaning import Comparison, Meaning, OutsideDomain
+from pbverify.inequalities.meaning import Meaning, Obligation, OutsideDomain
 from pbverify.inequalities.monotone import plane_in
 from pbverify.inequalities.proofs import Proof
 from pbverify.inequalities.prover import (
@@ -49,7 +49,7 @@ class Branch:
 
     cell: Cell
     values: dict[str, Form]  # of the variables that were eliminated
-    obligations: tuple[Comparison, ...]
+    obligations: tuple[Obligation, ...]
 
 
 class _Undecided(Exception):

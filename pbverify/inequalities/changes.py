@@ -6,7 +6,7 @@ from itertools import permutations
 
 from pbverify.algebra.balls import side
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import Point
+from pbverify.inequalities.balls import RealPoint
 from pbverify.inequalities.forms import ONE, Form, applied, of, product, variable
 from pbverify.inequalities.functions import (
     NoValue,
@@ -79,7 +79,7 @@ def _trials(prover: Prover, f: Form, region: Region) -> Iterator[tuple[_Change, 
     for point in prover.samples(region)[:1]:
         for change in _changes(prover, f, region):
             prover.spend(1 + len(f.top) // 8)
-            moved = Point({**point.values, change.name: point(change.new)})
+            moved = RealPoint({**point.values, change.name: point(change.new)})
             try:
                 g = substitute(f, {change.name: change.old}, _signs_at(moved))
             except (Stalled, NoValue):
@@ -88,7 +88,7 @@ def _trials(prover: Prover, f: Form, region: Region) -> Iterator[tuple[_Change, 
             yield change, max(((h.size[0], len(h.variables)) for h in sums), default=(0, 0))
 
 
-def _signs_at(point: Point) -> SignOf:
+def _signs_at(point: RealPoint) -> SignOf:
     return lambda u: side(point(u))
 
 

@@ -9,7 +9,7 @@ from flint import arb_mat, fmpq
 from pbverify.algebra.balls import middle, side
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.signs import SIGNS_OF
-from pbverify.inequalities.balls import Point, constant_sign, simplest_between
+from pbverify.inequalities.balls import RealPoint, constant_sign, simplest_between
 from pbverify.inequalities.forms import Form, number
 from pbverify.inequalities.functions import NoValue, derivative, substitute
 from pbverify.inequalities.meaning import Meaning, OutsideDomain
@@ -70,10 +70,10 @@ def simplified(problem: Problem, values: Values) -> Values:
     return values
 
 
-def low_points(prover: Prover, f: Form, region: Region, effort: int) -> Iterator[Point]:
+def low_points(prover: Prover, f: Form, region: Region, effort: int) -> Iterator[RealPoint]:
     """Points of the region, drawn widely and then moved towards the minima of `f`."""
     random = Random(effort)
-    suspects = [inside(region, values) or Point(values) for values in prover.suspects[-60:]]
+    suspects = [inside(region, values) or RealPoint(values) for values in prover.suspects[-60:]]
     seeds = [*prover.samples(region), *draws(region, prover.names, random, 30 * effort)]
     grid = islice(product(map(fmpq, (0, 1, -1, 2)), repeat=len(prover.names)), 64)
     plain = (inside(region, dict(zip(prover.names, row, strict=True))) for row in grid)
@@ -94,7 +94,7 @@ def low_points(prover: Prover, f: Form, region: Region, effort: int) -> Iterator
             seeds.append(point)
             yield point
         name = random.choice(names)
-        downhill = -(side(Point(values)(derivative(f, name))) or 1)
+        downhill = -(side(RealPoint(values)(derivative(f, name))) or 1)
         if point := inside(region, at_edge(region, name, values, downhill)):
             yield point
     yield from (point for point in suspects if inside(region, point.values))
@@ -107,7 +107,7 @@ def low_points(prover: Prover, f: Form, region: Region, effort: int) -> Iterator
             yield from _descent(prover, target, region, point)
 
 
-def _descent(prover: Prover, f: Form, region: Region, point: Point) -> Iterator[Point]:
+def _descent(prover: Prover, f: Form, region: Region, point: RealPoint) -> Iterator[RealPoint]:
     """Minimise along one variable after another, and then in all at once."""
     names = sorted(f.variables)
     for name in names * (1 if len(names) == 1 else 3):
@@ -126,7 +126,9 @@ def _descent(prover: Prover, f: Form, region: Region, point: Point) -> Iterator[
         yield (point := better)
 
 
-def _line_minimum(prover: Prover, f: Form, name: str, region: Region, point: Point) -> Point:
+def _line_minimum(
+    prover: Prover, f: Form, name: str, region: Region, point: RealPoint
+) -> RealPoint:
     """Newton's method on the slope, with steps that grow or shrink until `f` falls."""
     slope = derivative(f, name)
     curvature = derivative(slope, name)

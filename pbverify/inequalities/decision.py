@@ -14,7 +14,7 @@ from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import allowing
 from pbverify.algebra.signs import SIGNS_OF
 from pbverify.inequalities.arrays import Arrays, entry_of
-from pbverify.inequalities.balls import PRECISION, Point, constant_sign
+from pbverify.inequalities.balls import PRECISION, RealPoint, constant_sign
 from pbverify.inequalities.counterexamples import failing_claims, simplified
 from pbverify.inequalities.dimensions import in_every_dimension
 from pbverify.inequalities.forms import SIZES, Form, number
@@ -26,10 +26,10 @@ from pbverify.inequalities.generalising import (
 )
 from pbverify.inequalities.instances import Instance
 from pbverify.inequalities.meaning import Meaning, OutsideDomain
-from pbverify.inequalities.proofs import Step, methods, written
-from pbverify.inequalities.result import Judgement
+from pbverify.inequalities.proofs import ProofStep, methods, written
+from pbverify.inequalities.result import Conclusion
 from pbverify.inequalities.sampling import Values
-from pbverify.inequalities.search import ROUNDS, Attempts, Search, Shown, points
+from pbverify.inequalities.search import ROUNDS, Attempts, ProofSearch, Shown, points
 from pbverify.inequalities.series import as_sums
 from pbverify.inequalities.statement import Problem
 from pbverify.inequalities.trees import show
@@ -47,8 +47,8 @@ _LEGEND = (
 def decide(
     problem: Problem,
     rounds: int = len(ROUNDS),
-    progress: Callable[[Judgement], None] = lambda _: None,
-) -> Judgement:
+    progress: Callable[[Conclusion], None] = lambda _: None,
+) -> Conclusion:
     """The verdict, after a bounded number of steps. It sets Arb's precision while it runs.
 
     `progress` is told what is still unknown before each further round.
@@ -65,7 +65,7 @@ def decide(
 
 def _in_numbers(
     problem: Problem, attempts: Attempts, rounds: int
-) -> Iterator[tuple[Judgement, bool]]:
+) -> Iterator[tuple[Conclusion, bool]]:
     """A judgement for each round, with whether it is the last."""
     plain = attempts.search(problem, hasty=False)
     is_slow = large_power(problem) >= _SLOW_TO_EXPAND
@@ -84,7 +84,7 @@ def _in_numbers(
         if (values := _counterexample(problem, attempts)) is not None:
             yield _refuted(problem, simplified(problem, values), assumptions), True
         elif shown is None:
-            yield Judgement("unknown", plain.hindrance, None, list(assumptions)), attempts.are_over
+            yield Conclusion("unknown", plain.hindrance, None, list(assumptions)), attempts.are_over
         elif plain.inhabited or _has_point(problem):
             yield _proved(shown), True
         else:
@@ -100,7 +100,7 @@ def _at_once(problem: Problem, attempts: Attempts, effort: int, is_slow: bool) -
 
 
 def _more_generally(
-    problem: Problem, attempts: Attempts, plain: Search, effort: int
+    problem: Problem, attempts: Attempts, plain: ProofSearch, effort: int
 ) -> Shown | None:
     for generalise in _GENERALISATIONS:
         shown = generalise(problem, attempts, effort)
@@ -140,7 +140,7 @@ def _has_point(problem: Problem) -> bool:
 
 def _in_dimensions(
     problem: Problem, attempts: Attempts, rounds: int
-) -> Iterator[tuple[Judgement, bool]]:
+) -> Iterator[tuple[Conclusion, bool]]:
     arrays = problem.arrays
     assert arrays is not None
     reason = "no counterexample was found, and no proof for every dimension."
@@ -163,9 +163,9 @@ def _in_dimensions(
             needed = "; ".join(sorted(narrowing))
             shown, reason = None, f"the proof that was found needs a further condition: {needed}."
         if shown is None:
-            yield Judgement("unknown", reason), effort > 1 and attempts.are_over
+            yield Conclusion("unknown", reason), effort > 1 and attempts.are_over
         elif _has_instance(problem, attempts):
-            steps = (Step(_notation(arrays)), *shown.steps)
+            steps = (ProofStep(_notation(arrays)), *shown.steps)
             yield _proved(replace(shown, steps=steps), " for every dimension"), True
         else:
             yield _vacuous(shown), True
@@ -177,7 +177,7 @@ def _is_narrowed_anyway(problem: Problem, attempts: Attempts) -> bool:
     return line.inhabited and any(line.cases.assumptions.values()) and not _has_or(problem)
 
 
-def _refuted_in(instance: Instance, values: Values) -> Judgement:
+def _refuted_in(instance: Instance, values: Values) -> Conclusion:
     instance = instance.smallest(values)
     values = simplified(instance.problem, values)
     return replace(
@@ -224,22 +224,24 @@ def _has_instance(problem: Problem, attempts: Attempts) -> bool:
     )
 
 
-def _proved(shown: Shown, scope: str = "") -> Judgement:
+def _proved(shown: Shown, scope: str = "") -> Conclusion:
     steps = "; ".join(methods(shown.steps)[:12]) or "exact simplification"
     where = scope or (f" in each of {shown.cases} cases" if shown.cases > 1 else "")
     working = f"{_LEGEND}\n\n{written(shown.steps) or 'In every case an alternative holds.'}"
-    return Judgement("proved", f"shown{where} by: {steps}.", None, list(shown.assumptions), working)
+    return Conclusion(
+        "proved", f"shown{where} by: {steps}.", None, list(shown.assumptions), working
+    )
 
 
-def _vacuous(shown: Shown) -> Judgement:
+def _vacuous(shown: Shown) -> Conclusion:
     reason = (
         f"no point {'exists' if shown.cases == 0 else 'was found'} where the given holds and the "
         "statement is defined, so a proof would say nothing. Check the conditions."
     )
-    return Judgement("unknown", reason, None, list(shown.assumptions))
+    return Conclusion("unknown", reason, None, list(shown.assumptions))
 
 
-def _refuted(problem: Problem, values: Values, assumptions: dict[str, bool]) -> Judgement:
+def _refuted(problem: Problem, values: Values, assumptions: dict[str, bool]) -> Conclusion:
     """The point is in the domain, so it meets each assumption but those that narrow the domain."""
     claim = (failing_claims(problem, values) or problem.claims)[0]
     reason = f"{show(claim)} is false{' there' * bool(values)}, by exact and ball arithmetic."
@@ -253,11 +255,11 @@ def _refuted(problem: Problem, values: Values, assumptions: dict[str, bool]) -> 
         lines.append(f"  in {show(part)}, the left side is {left} and the right side {right}.")
     kept = [text for text, narrows in assumptions.items() if not narrows]
     point = {x: str(values[x]) for x in problem.names}
-    return Judgement("refuted", reason, point, kept, "\n".join(lines))
+    return Conclusion("refuted", reason, point, kept, "\n".join(lines))
 
 
 def _decimal(value: object) -> str:
     if not isinstance(value, Form):
         return "infinite"
-    exact, ball = value.rational, arb(Point({})(value))
+    exact, ball = value.rational, arb(RealPoint({})(value))
     return str(exact) if exact is not None and exact.height_bits() < 100 else ball.str(30)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from pbverify.inequalities.arrays import INDEX, Arrays, Fold, entries
+from pbverify.inequalities.arrays import INDEX, Arrays, EntryFold, entries
 from pbverify.inequalities.averaging import Sums, by_one_entry
 from pbverify.inequalities.gram import as_dot_products
 from pbverify.inequalities.search import Attempts, Shown, domain
@@ -70,7 +70,7 @@ class _Setting:
     givens: list[Tree]
     arrays: Arrays
     attempts: Attempts
-    folds: dict[str, Fold]  # those in use
+    folds: dict[str, EntryFold]  # those in use
     signs: dict[str, Tree]  # of folds, each from the same sign of every term
     lemmas: Shown
 
@@ -136,7 +136,7 @@ def _without_idle_definitions(
     return [given for given in givens if not is_idle(given)]
 
 
-def _is_linear(tree: Tree, folds: Mapping[str, Fold]) -> bool:
+def _is_linear(tree: Tree, folds: Mapping[str, EntryFold]) -> bool:
     varying = [arg for arg in tree.args if variables(arg) & set(folds)]
     if tree.op in ("call", "^", "or") or (tree.op == "/" and tree.args[1] in varying):
         return not varying
@@ -201,11 +201,11 @@ def _by_dot_products(claim: Tree, setting: _Setting, effort: int) -> Shown | Non
     return None
 
 
-def _is_square(fold: Fold) -> bool:
+def _is_square(fold: EntryFold) -> bool:
     return fold.op == "sum" and fold.entry.op == "^" and show(fold.entry.args[1]) == "2"
 
 
-def _squared(claim: Tree, folds: Mapping[str, Fold]) -> list[Tree]:
+def _squared(claim: Tree, folds: Mapping[str, EntryFold]) -> list[Tree]:
     """For a*norm(u) <= b*norm(v), claims that imply it and are linear in the sums."""
 
     def square(side: Tree) -> Tree | None:
@@ -231,7 +231,7 @@ def _by_logarithms(
 ) -> Shown | None:
     """A product of numbers that are not negative is 0, or exp of the sum of their logarithms."""
     factor = setting.folds[product].entry
-    logs = Fold("sum", call("log", factor))
+    logs = EntryFold("sum", call("log", factor))
     text = f"sum({show(logs.entry)})"
     cases = [(call("exp", name(text)), [filled("x > 0", x=factor)], f"Every {show(factor)} > 0")]
     if setting.signs[product].op == ">=":
@@ -239,7 +239,7 @@ def _by_logarithms(
     shown = setting.lemmas
     for value, added, heading in cases:
         folds = {
-            text if s == product else s: Fold(fold.op, replaced(fold.entry, {product: value}))
+            text if s == product else s: EntryFold(fold.op, replaced(fold.entry, {product: value}))
             for s, fold in (setting.folds | {product: logs}).items()
         }
         stated, givens = (

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import combinations, islice, pairwise
 
-from pbverify.inequalities.forms import ONE, ZERO, Atom, Form, number, of, product, total
+from pbverify.inequalities.forms import ONE, ZERO, Form, FormAtom, number, of, product, total
 from pbverify.inequalities.functions import exp, log
 from pbverify.inequalities.proofs import Proof, by, every
 from pbverify.inequalities.prover import SIDE_DEPTH, Prover
@@ -83,7 +83,7 @@ def bernoulli(prover: Prover, f: Form, region: Region, depth: int) -> Proof | No
     return prover.by_cases(f, region, boundaries[:1], depth + 1) if boundaries else None
 
 
-def _as_power(atom: Atom) -> tuple[Form, Form] | None:
+def _as_power(atom: FormAtom) -> tuple[Form, Form] | None:
     """A base and an exponent."""
     logs = [inner for inner in atom.arg.atoms if inner.kind == "log" and inner.variables]
     if atom.kind != "exp" or len(logs) != 1:

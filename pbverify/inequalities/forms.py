@@ -25,7 +25,7 @@ MAX_BITS = 200_000  # of a power's coefficients
 
 
 @dataclass(frozen=True, order=True)
-class Atom:
+class FormAtom:
     """A variable, pi, or a function's value. Outer functions sort before inner ones.
 
     `kind` is "variable", "pi", "root", or a row of the function table that has no definition in
@@ -56,10 +56,10 @@ class Atom:
 class Form:
     """A `Ratio` whose i-th variable stands for `atoms[i]`. Build one with `form`."""
 
-    def __init__(self, atoms: tuple[Atom, ...], ratio: Ratio) -> None:
+    def __init__(self, atoms: tuple[FormAtom, ...], ratio: Ratio) -> None:
         self.atoms, self.ratio = atoms, ratio
         self.top, self.bottom = ratio.top, ratio.bottom
-        self._coefficients: dict[Atom, dict[int, Form]] = {}
+        self._coefficients: dict[FormAtom, dict[int, Form]] = {}
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Form) and self.text == other.text
@@ -110,7 +110,7 @@ class Form:
         return frozenset().union(*(atom.variables for atom in self.atoms))
 
     @cached_property
-    def all_atoms(self) -> tuple[Atom, ...]:
+    def all_atoms(self) -> tuple[FormAtom, ...]:
         """The atoms at every depth, outermost first."""
         return tuple(sorted({*self.atoms, *(b for a in self.atoms for b in a.arg.all_atoms)}))
 
@@ -125,7 +125,7 @@ class Form:
         return None if self.atoms else self.top.leading_coefficient()
 
     @property
-    def atom(self) -> Atom | None:
+    def atom(self) -> FormAtom | None:
         """The atom that this expression is, if it is one."""
         alone = len(self.atoms) == 1 and self.bottom.is_one()
         return self.atoms[0] if alone and self.top == ring_of(1).gen(0) else None
@@ -139,7 +139,7 @@ class Form:
         return form(self.atoms, self.ratio.denominator)
 
     @cached_property
-    def monomials(self) -> list[tuple[fmpq, list[tuple[Atom, int]]]]:
+    def monomials(self) -> list[tuple[fmpq, list[tuple[FormAtom, int]]]]:
         """The numerator's terms, each a coefficient and powers of atoms."""
         return [
             (c, [(atom, int(n)) for atom, n in zip(self.atoms, powers, strict=True) if n])
@@ -151,23 +151,23 @@ class Form:
         """A number and powers of polynomials whose product is this expression."""
         return _factors(self)
 
-    def coefficients(self, atom: Atom) -> dict[int, "Form"]:
+    def coefficients(self, atom: FormAtom) -> dict[int, "Form"]:
         """The numerator as a polynomial in one of `atoms`: its non-zero coefficients by power."""
         if atom not in self._coefficients:
             parts = self.ratio.by_powers(self.atoms.index(atom))
             self._coefficients[atom] = {n: form(self.atoms, part) for n, part in parts.items()}
         return self._coefficients[atom]
 
-    def over(self, atoms: tuple[Atom, ...]) -> Ratio:
+    def over(self, atoms: tuple[FormAtom, ...]) -> Ratio:
         """The ratio with its variables numbered as in `atoms`, which holds all that it uses."""
         if atoms == self.atoms:
             return self.ratio
         return self.ratio.renumbered(dict(enumerate(map(atoms.index, self.atoms))), len(atoms))
 
-    def depending_on(self, name: str) -> list[Atom]:
+    def depending_on(self, name: str) -> list[FormAtom]:
         return [atom for atom in self.atoms if name in atom.variables]
 
-    def replaced(self, image: Callable[[Atom], "Form"]) -> "Form":
+    def replaced(self, image: Callable[[FormAtom], "Form"]) -> "Form":
         """The numerator with each atom replaced by its image."""
         images = {atom: image(atom) for atom in self.atoms}
         return total(
@@ -191,15 +191,15 @@ ZERO, ONE = number(0), number(1)
 
 
 @lru_cache(maxsize=4096)
-def of(atom: Atom) -> Form:
+def of(atom: FormAtom) -> Form:
     return Form((atom,), Ratio.variable(0).renumbered({0: 0}, 1))
 
 
 def variable(name: str) -> Form:
-    return of(Atom(0, name, "variable", ZERO))
+    return of(FormAtom(0, name, "variable", ZERO))
 
 
-PI = of(Atom(1, "pi", "pi", ZERO))
+PI = of(FormAtom(1, "pi", "pi", ZERO))
 
 
 @lru_cache(maxsize=4096)
@@ -209,7 +209,7 @@ def applied(kind: str, arg: Form, index: int = 1) -> Form:
         return arg
     text = f"({arg})" if kind == "root" else f"{kind}({arg})"
     rank = min([0, *(atom.rank for atom in arg.atoms)]) - 1
-    return of(Atom(rank, text if index == 1 else f"{text}^(1/{index})", kind, arg, index))
+    return of(FormAtom(rank, text if index == 1 else f"{text}^(1/{index})", kind, arg, index))
 
 
 def total(terms: Iterable[Form]) -> Form:
@@ -220,11 +220,11 @@ def product(factors: Iterable[Form]) -> Form:
     return reduce(mul, list(factors) or [ONE])
 
 
-def polynomial(atoms: tuple[Atom, ...], p: Polynomial) -> Form:
+def polynomial(atoms: tuple[FormAtom, ...], p: Polynomial) -> Form:
     return form(atoms, Ratio(p, p.context().constant(1)))
 
 
-def form(atoms: tuple[Atom, ...], ratio: Ratio) -> Form:
+def form(atoms: tuple[FormAtom, ...], ratio: Ratio) -> Form:
     """The normal form: unused atoms are dropped, and relations such as sqrt(x)^2 = x applied."""
     degrees = map(max, ratio.top.degrees(), ratio.bottom.degrees())
     used = {i: degree for i, degree in enumerate(degrees) if degree > 0}
@@ -266,7 +266,7 @@ def _with_power(f: Form, position: int, n: int, value: Form) -> Form:
     return top / bottom
 
 
-def _with_common_index(f: Form, family: list[Atom]) -> Form:
+def _with_common_index(f: Form, family: list[FormAtom]) -> Form:
     """`f` with several roots of one quantity written as powers of a single root."""
     index = lcm(*(atom.index for atom in family))
     (base,) = applied(family[0].kind, family[0].arg, index).atoms
@@ -280,7 +280,7 @@ def _with_common_index(f: Form, family: list[Atom]) -> Form:
     return form(atoms, Ratio(*(p.compose(*images, ctx=ring) for p in (f.top, f.bottom))))
 
 
-def _aligned(f: Form, other: Form | int) -> tuple[tuple[Atom, ...], Ratio, Ratio]:
+def _aligned(f: Form, other: Form | int) -> tuple[tuple[FormAtom, ...], Ratio, Ratio]:
     g = other if isinstance(other, Form) else number(other)
     if not f.atoms or not g.atoms:  # a number joins any ring
         return f.atoms or g.atoms, f.ratio, g.ratio
@@ -288,7 +288,7 @@ def _aligned(f: Form, other: Form | int) -> tuple[tuple[Atom, ...], Ratio, Ratio
     return atoms, f.over(atoms), g.over(atoms)
 
 
-def _show(atoms: tuple[Atom, ...], p: Polynomial) -> str:
+def _show(atoms: tuple[FormAtom, ...], p: Polynomial) -> str:
     terms = []
     for powers, c in p.terms():
         parts = [

@@ -13,13 +13,13 @@ from pbverify.algebra.balls import middle
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.primes import prime_powers
 from pbverify.algebra.ratio import addends
-from pbverify.inequalities.balls import Point
+from pbverify.inequalities.balls import RealPoint
 from pbverify.inequalities.forms import (
     ONE,
     PI,
     ZERO,
-    Atom,
     Form,
+    FormAtom,
     applied,
     form,
     number,
@@ -212,7 +212,7 @@ def _power(base: Form, exponent: Form, sign: SignOf) -> Form:
 
 def _floor(u: Form, sign: SignOf) -> Form:
     """Found by asking on which side of each integer `u` lies, from 0 or from a constant's size."""
-    n = number((u.rational or middle(Point({})(u)) or fmpq(0)).floor())
+    n = number((u.rational or middle(RealPoint({})(u)) or fmpq(0)).floor())
     for _ in range(MAX_FLOOR):
         if _known(u - n, sign) < 0:
             n -= 1
@@ -223,7 +223,7 @@ def _floor(u: Form, sign: SignOf) -> Form:
     raise Stalled("floor takes too many values")
 
 
-def apply(atom: Atom, arg: Form, sign: SignOf) -> Form:
+def apply(atom: FormAtom, arg: Form, sign: SignOf) -> Form:
     """The atom's function at another argument."""
     if atom.kind == "root":
         return root(arg, atom.index, sign)
@@ -233,7 +233,7 @@ def apply(atom: Atom, arg: Form, sign: SignOf) -> Form:
 def substitute(f: Form, values: Mapping[str, Form], sign: SignOf) -> Form:
     """`f` with variables replaced at once, and every function applied afresh under `sign`."""
 
-    def image(atom: Atom) -> Form:
+    def image(atom: FormAtom) -> Form:
         if atom.kind in ("variable", "pi"):
             return values.get(atom.text, of(atom))
         return apply(atom, substitute(atom.arg, values, sign), sign)
@@ -256,7 +256,7 @@ def derivative(f: Form, name: str) -> Form:
     )
 
 
-def _atom_derivative(atom: Atom, name: str) -> Form:
+def _atom_derivative(atom: FormAtom, name: str) -> Form:
     if of(atom) == variable(name):
         return ONE
     u, du = atom.arg, derivative(atom.arg, name)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, applied, number, of, variable
+from pbverify.inequalities.forms import ONE, PI, ZERO, Form, FormAtom, applied, number, of, variable
 from pbverify.inequalities.functions import SignOf, amplitude, apply, derivative, exp, substitute
 from pbverify.rules.functions import FUNCTIONS
 
@@ -66,7 +66,7 @@ def limit(f: Form, name: str, end: Form | None, side: int, known: Parameters) ->
         return 1 if u == _T else None if _NAME in u.variables else known.sign(u)
 
     path = _unbounded(f, name) * -side if end is None else end + _T * side
-    expansion = _Expansion(known)
+    expansion = _Asymptotics(known)
     c, scale = expansion.leading(substitute(f, {name: path}, sign), _UNIT)
     growth = expansion.growth(scale)
     if growth > 0:
@@ -83,11 +83,11 @@ def _unbounded(f: Form, name: str) -> Form:
     return _LOG if kinds == {"exp"} and all(rate.rational for rate in rates) else ONE / _T
 
 
-class _Expansion:
+class _Asymptotics:
     def __init__(self, known: Parameters) -> None:
         self.known = known
         self.steps = self.depth = 0
-        self.atoms: dict[Atom, _Term] = {}
+        self.atoms: dict[FormAtom, _Term] = {}
 
     def require_nonzero(self, c: Form) -> None:
         if not self.known.is_nonzero(c):
@@ -163,7 +163,7 @@ class _Expansion:
         c, scale = self.integral(*self.leading(derivative(f / top.value(), _NAME)))
         return c, scale.times(top)
 
-    def separated(self, atom: Atom) -> Form:
+    def separated(self, atom: FormAtom) -> Form:
         """The atom with its argument's scale taken outside, where that can cancel exactly."""
         if atom.kind not in ("log", "root", "atan") or _NAME not in atom.variables:
             return of(atom)
@@ -190,7 +190,7 @@ class _Expansion:
             return c / rate, scale.times(inner, -ONE)
         raise Stalled("a limit converges too slowly")
 
-    def atom(self, atom: Atom) -> _Term:
+    def atom(self, atom: FormAtom) -> _Term:
         if _NAME not in atom.variables:
             return of(atom), _UNIT
         if atom.kind == "variable":

@@ -11,7 +11,7 @@ from flint import fmpq
 
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.signs import SIGNS_OF
-from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, number, variable
+from pbverify.inequalities.forms import ONE, PI, ZERO, Form, FormAtom, number, variable
 from pbverify.inequalities.functions import NoValue, SignOf, exp, log, operate
 from pbverify.inequalities.trees import (
     call,
@@ -29,7 +29,7 @@ from pbverify.rules import expr, printing
 from pbverify.rules.functions import FUNCTIONS
 from pbverify.rules.syntax import Tree
 
-Comparison = tuple[str, Form]  # a relation, and what it compares with 0
+Obligation = tuple[str, Form]  # a relation, and what it compares with 0
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ class Meaning:
         others = " or ".join(show(other) for i, other in enumerate(alternatives) if i != index)
         raise OutsideDomain(f"{missing[index]}, unless {others}", missing[index].narrows)
 
-    def obligations(self, claim: Tree) -> list[Comparison]:
+    def obligations(self, claim: Tree) -> list[Obligation]:
         """Comparisons that all hold just where the claim does."""
         if claim.op == "and":
             return [found for part in claim.args for found in self.obligations(part)]
@@ -204,7 +204,7 @@ def _raised(base: Tree, exponent: Tree) -> Tree:
     return base if show(exponent) == "1" else combine("^", base, exponent)
 
 
-def _tree_of_atom(atom: Atom) -> Tree:
+def _tree_of_atom(atom: FormAtom) -> Tree:
     if atom.kind in ("variable", "pi"):
         return name(atom.text)
     if atom.kind == "root":

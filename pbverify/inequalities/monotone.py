@@ -14,7 +14,7 @@ from flint import fmpq
 
 from pbverify.algebra.balls import side
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import Point, simplest_between
+from pbverify.inequalities.balls import RealPoint, simplest_between
 from pbverify.inequalities.forms import ONE, PI, ZERO, Form, applied, number, of, product, variable
 from pbverify.inequalities.functions import NoValue, derivative, exp, is_odd, log, substitute
 from pbverify.inequalities.limits import Parameters, limit
@@ -164,7 +164,7 @@ def exact_zeros(
     points = prover.samples(region)[:4]
 
     def vanishes(guess: Form) -> bool:
-        values = [Point({**point.values, name: point(guess)})(h) for point in points]
+        values = [RealPoint({**point.values, name: point(guess)})(h) for point in points]
         return any(v.is_finite() for v in values) and not any(side(v) for v in values)
 
     return [

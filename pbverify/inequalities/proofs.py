@@ -11,11 +11,11 @@ _MAX_LENGTH = 1_500  # of one line
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class ProofStep:
     """An intermediate claim with the `parts` that show it, or a sentence that names a `method`."""
 
     text: str
-    parts: tuple["Step", ...] = ()
+    parts: tuple["ProofStep", ...] = ()
     method: str = ""
     region: tuple[Form, ...] | None = None  # the claim is made where all of these are positive
 
@@ -24,7 +24,7 @@ class Step:
 class Proof:
     """That f >= 0, and that f > 0 wherever none of the `boundaries` is 0."""
 
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ProofStep, ...] = ()
     boundaries: tuple[Form, ...] = ()
 
     def __add__(self, other: "Proof") -> "Proof":
@@ -36,7 +36,7 @@ class Proof:
 
 
 def by(method: str, sentence: str, *boundaries: Form) -> Proof:
-    return Proof((Step(sentence, method=method),), boundaries)
+    return Proof((ProofStep(sentence, method=method),), boundaries)
 
 
 def every(first: Proof, proofs: Iterable[Proof | None]) -> Proof | None:
@@ -57,9 +57,9 @@ def case_split(boundaries: Sequence[Form]) -> Proof:
     return by(method, sentence, *boundaries)
 
 
-def methods(steps: Sequence[Step]) -> list[str]:
+def methods(steps: Sequence[ProofStep]) -> list[str]:
     """The methods used, in order."""
-    seen: dict[Step, None] = {}
+    seen: dict[ProofStep, None] = {}
     pending = list(reversed(steps))
     while pending:
         if (step := pending.pop()) not in seen:
@@ -68,7 +68,7 @@ def methods(steps: Sequence[Step]) -> list[str]:
     return list(dict.fromkeys(step.method for step in seen if step.method))
 
 
-def written(steps: Sequence[Step]) -> str:
+def written(steps: Sequence[ProofStep]) -> str:
     """Numbered claims, each followed by its argument, further indented."""
     lines = list(_lines(steps, "", (), {}))
     left_out = [f"... and {len(lines) - _MAX_LINES:,} more lines."] * (len(lines) > _MAX_LINES)
@@ -79,7 +79,7 @@ def written(steps: Sequence[Step]) -> str:
 
 
 def _lines(
-    steps: Sequence[Step], prefix: str, known: tuple[Form, ...], numbers: dict[Step, str]
+    steps: Sequence[ProofStep], prefix: str, known: tuple[Form, ...], numbers: dict[ProofStep, str]
 ) -> Iterator[str]:
     indent, count = "  " * prefix.count("."), 0
     for step in steps:

@@ -16,10 +16,10 @@ from flint import fmpq
 from pbverify.algebra.balls import middle, side
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.splitting import Splitter
-from pbverify.inequalities.balls import Point, constant_sign, simplest_between
+from pbverify.inequalities.balls import RealPoint, constant_sign, simplest_between
 from pbverify.inequalities.forms import ONE, ZERO, Form, product
 from pbverify.inequalities.functions import NoValue, SignOf
-from pbverify.inequalities.proofs import Proof, Step, by, case_split, every
+from pbverify.inequalities.proofs import Proof, ProofStep, by, case_split, every
 from pbverify.inequalities.relaxation import Relaxation
 from pbverify.inequalities.sampling import Region, Values, draws, inside
 
@@ -49,7 +49,7 @@ class Prover:
         self.names, self.strategy = names, strategy
         self.budget = 0
         self.suspects: list[Values] = []  # points at which a subgoal turned out to be false
-        self._samples: dict[Region, list[Point]] = {}
+        self._samples: dict[Region, list[RealPoint]] = {}
         self._empty: dict[Region, bool] = {}
         self._proofs: dict[tuple[Form, Region], Proof] = {}
         self._failed: dict[tuple[Form, Region], int] = {}
@@ -79,7 +79,7 @@ class Prover:
         finally:
             self.budget += reserve
 
-    def samples(self, region: Region) -> list[Point]:
+    def samples(self, region: Region) -> list[RealPoint]:
         if region not in self._samples:
             self.spend(10)
             wider = [p for g in region for p in self._samples.get(without(region, g), ())]
@@ -103,7 +103,7 @@ class Prover:
     def lift(self, since: int, name: str, value: Form, nudge: int = 0) -> None:
         """Give a variable its value in the latest suspects, which come from a goal without it."""
         for i in range(max(since, len(self.suspects) - 6), len(self.suspects)):
-            if (x := middle(Point(self.suspects[i])(value))) is not None:
+            if (x := middle(RealPoint(self.suspects[i])(value))) is not None:
                 step = (abs(x) or 1) / fmpq(2) ** 60
                 near = simplest_between(x + (2 * nudge - 1) * step, x + (2 * nudge + 1) * step)
                 self.suspects[i] = {**self.suspects[i], name: near}
@@ -154,7 +154,7 @@ class Prover:
             self._failed[goal] = tried
             raise
         if proof is not None:
-            steps = (Step(f"{f} >= 0", proof.steps, region=region),) if proof.steps else ()
+            steps = (ProofStep(f"{f} >= 0", proof.steps, region=region),) if proof.steps else ()
             self._proofs[goal] = Proof(
                 steps, (f,) if ZERO in proof.boundaries else proof.boundaries
             )
@@ -233,7 +233,7 @@ class Prover:
             parts = boundary.coefficients(boundary.atoms[0])
             if max(parts) == 1:
                 root = (-parts.get(0, ZERO) / parts[1]).rational
-                if side(Point({boundary.atoms[0].text: root})(f)):
+                if side(RealPoint({boundary.atoms[0].text: root})(f)):
                     return True
         return depth >= 0 and boundary not in (f, -f) and bool(self.sign(boundary, region, depth))
 

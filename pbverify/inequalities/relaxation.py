@@ -7,8 +7,8 @@ from flint import fmpq, fmpq_mpoly
 from pbverify.algebra.balls import ends
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import coefficients, ring_of
-from pbverify.inequalities.balls import Point
-from pbverify.inequalities.forms import Atom, Form, of, polynomial
+from pbverify.inequalities.balls import RealPoint
+from pbverify.inequalities.forms import Form, FormAtom, of, polynomial
 from pbverify.inequalities.polynomials import common_solution, touching
 from pbverify.precision import working_precision
 
@@ -35,7 +35,7 @@ class Relaxation:
         p = ratio.top * ratio.bottom
         return p.compose(*self.image.values()) if self.atoms else p
 
-    def _solve_for_radicand(self, root: Atom) -> None:
+    def _solve_for_radicand(self, root: FormAtom) -> None:
         """Keep the relation r^n = a*x + b, for a number a, by writing x in terms of r."""
         if not root.arg.bottom.is_one() or not set(root.arg.atoms) <= set(self.atoms):
             return
@@ -48,11 +48,11 @@ class Relaxation:
                 self.image = {a: p.compose(*images) for a, p in self.image.items()}
                 return
 
-    def _range(self, atom: Atom) -> list[fmpq_mpoly]:
+    def _range(self, atom: FormAtom) -> list[fmpq_mpoly]:
         if atom.variables:
             return [self.image[atom]] if atom.is_positive else []
         with working_precision(64):
-            interval = ends(Point({})(of(atom)))
+            interval = ends(RealPoint({})(of(atom)))
         if interval is None:
             return []
         slack = (interval[1] - interval[0]) + abs(interval[1]) / 2**64 or fmpq(1)

@@ -7,7 +7,7 @@ from pbverify.text import labelled
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Conclusion:
     """`verdict` is "proved", "refuted" or "unknown", and `reason` says how or why.
 
     `counterexample` maps each variable to its exact value as text. `assumptions` lists what

@@ -7,7 +7,7 @@ from flint import ctx, fmpq, fmpq_poly
 
 from pbverify.algebra.balls import middle
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import Point, simplest_between
+from pbverify.inequalities.balls import RealPoint, simplest_between
 from pbverify.inequalities.forms import Form
 from pbverify.inequalities.polynomials import real_roots
 
@@ -17,12 +17,12 @@ Values = Mapping[str, fmpq]
 _PLAIN = [fmpq(n, d) for n, d in [(0, 1), (1, 1), (-1, 1), (1, 2), (2, 1), (3, 5), (3, 1), (-2, 1)]]
 
 
-def inside(region: Region, values: Values) -> Point | None:
-    point = Point(values)
+def inside(region: Region, values: Values) -> RealPoint | None:
+    point = RealPoint(values)
     return point if all(point(g) > 0 for g in region) else None
 
 
-def draws(region: Region, names: Sequence[str], random: Random, tries: int) -> Iterator[Point]:
+def draws(region: Region, names: Sequence[str], random: Random, tries: int) -> Iterator[RealPoint]:
     """Points of the region, with many close to its edges and to one another's coordinates."""
     for attempt in range(tries):
         values: dict[str, fmpq] = {}
@@ -72,7 +72,7 @@ def _range(
     region: Region, name: str, others: Mapping[str, fmpq]
 ) -> tuple[fmpq | None, fmpq | None, list[fmpq]]:
     """Roughly, the bounds that linear constraints set, and the roots of polynomial ones."""
-    point = Point(others)
+    point = RealPoint(others)
     lows: list[fmpq] = []
     highs: list[fmpq] = []
     marks = []

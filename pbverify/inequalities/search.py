@@ -10,13 +10,13 @@ from flint import fmpq
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.signs import SIGNS_OF
 from pbverify.inequalities import algebraic, boxes, changes, estimates
-from pbverify.inequalities.balls import PRECISION, Point
+from pbverify.inequalities.balls import PRECISION, RealPoint
 from pbverify.inequalities.cases import Branch, Branches
 from pbverify.inequalities.counterexamples import completed, failing_claims, low_points
 from pbverify.inequalities.forms import ONE, ZERO, Form
 from pbverify.inequalities.functions import NoValue
 from pbverify.inequalities.monotone import monotone, plane_in
-from pbverify.inequalities.proofs import Proof, Step
+from pbverify.inequalities.proofs import Proof, ProofStep
 from pbverify.inequalities.prover import OutOfWork, Prover, Strategy
 from pbverify.inequalities.sampling import Values
 from pbverify.inequalities.statement import Problem, posed
@@ -76,7 +76,7 @@ class Goal:
 class Shown:
     """A proof that claims hold wherever the givens do and all their parts are defined."""
 
-    steps: tuple[Step, ...] = ()
+    steps: tuple[ProofStep, ...] = ()
     assumptions: dict[str, bool] = field(default_factory=dict)  # with whether each narrows it
     cases: int = 1
 
@@ -85,7 +85,9 @@ class Shown:
         return Shown(self.steps + other.steps, assumptions, max(self.cases, other.cases))
 
     def under(self, heading: str, method: str = "") -> "Shown":
-        return Shown((Step(heading, self.steps, method, region=()),), self.assumptions, self.cases)
+        return Shown(
+            (ProofStep(heading, self.steps, method, region=()),), self.assumptions, self.cases
+        )
 
     def where_defined(self) -> "Shown":
         """For a problem whose parts are known to be defined wherever the proof is used."""
@@ -100,7 +102,7 @@ class _Refuted(Exception):
         self.values = values
 
 
-class Search:
+class ProofSearch:
     """A `hasty` search lists cases as it goes, and ends a round at the first that it cannot prove.
 
     That suits a guess, which is most often false. With a `fallback`, the givens are only part of
@@ -113,7 +115,7 @@ class Search:
         self.fallback: Fallback | None = None
         self.prover = Prover(problem.names, _CAUTIOUS)
         self.cases = Branches(problem, self.prover)
-        self.steps: list[Step] = []
+        self.steps: list[ProofStep] = []
         self.effort = self.count = 0
         self.unproved: list[Goal] = []
         self.inhabited = self.is_exhausted = False
@@ -145,12 +147,12 @@ class Search:
         where = _describe(self.unproved[0].case) if self.unproved else ""
         return self.obstacle or f"no proof or counterexample was found{where}."
 
-    def falling_back_on(self, fallback: Fallback) -> "Search":
+    def falling_back_on(self, fallback: Fallback) -> "ProofSearch":
         # The points that matter on an edge need not be limits of others that matter.
         self.fallback, self.cases.by_continuity = fallback, False
         return self
 
-    def advance(self, effort: int) -> "Search":
+    def advance(self, effort: int) -> "ProofSearch":
         """Run the rounds up to this one, unless the search ends first."""
         try:
             while self.effort < min(effort, len(ROUNDS)) and not self.is_over:
@@ -217,7 +219,7 @@ class Search:
                     proof = self.prover.nonnegative(goal.f - _MARGIN, cell.region, depth)
                 for boundary in proof.boundaries if proof and not cell.unsolved else ():
                     self.cases.add_zeros(cell, boundary)
-                    remarks.append(Step(f"The points where {boundary} = 0 form other cases."))
+                    remarks.append(ProofStep(f"The points where {boundary} = 0 form other cases."))
         except (OutOfWork, Stalled):
             return False
         if proof is not None:
@@ -233,11 +235,11 @@ class Search:
                 return True
         return False
 
-    def _record(self, goal: Goal, steps: tuple[Step, ...]) -> None:
+    def _record(self, goal: Goal, steps: tuple[ProofStep, ...]) -> None:
         claim = f"{goal.f} {'>' if goal.strict else '>='} 0"
         if equations := ", ".join(_equations(goal.case)):
             claim = f"If {equations}, the claim is {claim}"
-        self.steps.append(Step(claim, steps, region=goal.case.cell.region))
+        self.steps.append(ProofStep(claim, steps, region=goal.case.cell.region))
 
     def _hunt(self, goal: Goal) -> None:
         self.prover.budget = 1_500 * self.effort
@@ -251,7 +253,7 @@ class Search:
             if failing_claims(self.problem, point.values):
                 raise _Refuted(point.values)
 
-    def _test(self, goal: Goal, points: Iterable[Point]) -> None:
+    def _test(self, goal: Goal, points: Iterable[RealPoint]) -> None:
         checks = 0
         for point in points:
             value = point(goal.f)
@@ -270,17 +272,19 @@ class Attempts:
     """The searches on the lemmas and variants of one problem, each resumed where it stopped."""
 
     def __init__(self) -> None:
-        self.searches: dict[tuple[str, bool], Search] = {}
+        self.searches: dict[tuple[str, bool], ProofSearch] = {}
 
     @property
     def are_over(self) -> bool:
         return all(search.is_over for search in self.searches.values())
 
-    def search(self, problem: Problem, hasty: bool = True, context: Sequence[Tree] = ()) -> Search:
+    def search(
+        self, problem: Problem, hasty: bool = True, context: Sequence[Tree] = ()
+    ) -> ProofSearch:
         """`context` is all else that a fallback of this search may rely on."""
         key = repr([[*map(show, trees)] for trees in (problem.claims, problem.givens, context)])
         if (key, hasty) not in self.searches:
-            self.searches[key, hasty] = Search(problem, hasty)
+            self.searches[key, hasty] = ProofSearch(problem, hasty)
         return self.searches[key, hasty]
 
     def prove(self, claims: Sequence[Tree], givens: Iterable[Tree], effort: int) -> Shown | None:
@@ -324,14 +328,14 @@ def points(problem: Problem, count: int = 60) -> Iterator[Values]:
     yield from islice((values for values in exact if values is not None), count)
 
 
-def _argument(f: Form, proof: Proof) -> tuple[Step, ...]:
+def _argument(f: Form, proof: Proof) -> tuple[ProofStep, ...]:
     """The steps, without a first line that would only repeat the goal."""
     if len(proof.steps) == 1 and proof.steps[0].text == f"{f} >= 0":
         return proof.steps[0].parts
-    return proof.steps or (Step("This is immediate."),)
+    return proof.steps or (ProofStep("This is immediate."),)
 
 
-def _height(point: Point) -> int:
+def _height(point: RealPoint) -> int:
     return sum(value.height_bits() for value in point.values.values())
 
 

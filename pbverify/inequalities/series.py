@@ -6,7 +6,7 @@ may hold any expressions, such as (t, 1 - t), and all that is kept of them is pr
 
 from collections.abc import Iterator, Sequence
 
-from pbverify.inequalities.arrays import INDEX, Arrays, Fold
+from pbverify.inequalities.arrays import INDEX, Arrays, EntryFold
 from pbverify.inequalities.dimensions import in_every_dimension
 from pbverify.inequalities.search import Attempts, Shown, domain
 from pbverify.inequalities.statement import Problem, posed
@@ -66,7 +66,7 @@ class _Series:
     def __init__(self, length: int) -> None:
         self.length = length
         self.columns: dict[str, Sequence[Tree]] = {}  # each vector's entries, by its name
-        self.folds: dict[str, Fold] = {}
+        self.folds: dict[str, EntryFold] = {}
 
     def summed(self, tree: Tree) -> Tree | None:
         terms = operands(tree, "+")
@@ -75,7 +75,7 @@ class _Series:
         return self.fold(self._common(terms))
 
     def fold(self, term: Tree) -> Tree:
-        self.folds[text := f"sum({show(term)})"] = Fold("sum", term)
+        self.folds[text := f"sum({show(term)})"] = EntryFold("sum", term)
         return name(text)
 
     def _common(self, trees: Sequence[Tree]) -> Tree:

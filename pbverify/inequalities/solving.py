@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from flint import fmpq_poly
 
 from pbverify.inequalities.balls import constant_sign
-from pbverify.inequalities.forms import ONE, ZERO, Atom, Form, applied, of
+from pbverify.inequalities.forms import ONE, ZERO, Form, FormAtom, applied, of
 from pbverify.inequalities.functions import SignOf, exp, log, root
 from pbverify.inequalities.polynomials import real_roots
 
@@ -128,7 +128,7 @@ def solved_for(f: Form, name: str) -> list[Graph] | None:
     return _union([*inner, zeros(a), zeros(radicand)])
 
 
-def _inverse(atom: Atom, level: Form, sign: SignOf | None = None) -> Form:
+def _inverse(atom: FormAtom, level: Form, sign: SignOf | None = None) -> Form:
     if atom.kind == "exp":
         return (log(level, sign) if sign else applied("log", level)) * atom.index
     return exp(level) if atom.kind == "log" else level**atom.index

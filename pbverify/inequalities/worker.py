@@ -15,7 +15,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 
-from pbverify.inequalities.result import Judgement
+from pbverify.inequalities.result import Conclusion
 from pbverify.inequalities.statement import read
 
 _START = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
@@ -29,9 +29,9 @@ ROUND_COUNT = 7
 
 def decide_within(
     statement: str, given: Sequence[str], seconds: float, progress: Callable[[int], None]
-) -> Judgement:
+) -> Conclusion:
     """`progress` is told the number of each round that ends without a verdict."""
-    last, complaint = Judgement("unknown", "no proof or counterexample was found."), ""
+    last, complaint = Conclusion("unknown", "no proof or counterexample was found."), ""
     rounds, start = 0, time.monotonic()
     command = [sys.executable, "-c", _START, *(os.path.abspath(entry) for entry in sys.path)]
     pipe = subprocess.PIPE
@@ -45,7 +45,7 @@ def decide_within(
                     complaint = line.strip()[:200] or complaint
                     continue
                 is_final, fields = line.removeprefix(_ANSWER).split(" ", 1)
-                last = Judgement(**json.loads(fields))
+                last = Conclusion(**json.loads(fields))
                 if is_final == "True":
                     return last
                 progress(rounds := rounds + 1)
@@ -56,10 +56,10 @@ def decide_within(
     if timed_out or time.monotonic() - start >= seconds * _CLOCK_FACTOR:
         return replace(last, reason=f"the time limit of {seconds:g} s ran out; {last.reason}")
     cause = complaint or f"exit status {status}"
-    return Judgement("unknown", f"the search stopped early ({cause}).")
+    return Conclusion("unknown", f"the search stopped early ({cause}).")
 
 
-def _answer(judgement: Judgement, is_final: bool = False) -> None:
+def _answer(judgement: Conclusion, is_final: bool = False) -> None:
     sys.stdout.buffer.write(f"{_ANSWER}{is_final} {json.dumps(asdict(judgement))}\n".encode())
     sys.stdout.buffer.flush()
 

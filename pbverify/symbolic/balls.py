@@ -14,7 +14,7 @@ from pbverify.algebra.balls import Ball, ball, power, side
 from pbverify.algebra.limits import Undefined, check_time
 from pbverify.rules.expr import COMPARISONS, OF_OBJECTIVE, UNKNOWNS, Expr, Kind, fold, name
 from pbverify.rules.functions import FUNCTIONS, Function
-from pbverify.symbolic.polynomials import Matrix, Polynomial, column, diagonal
+from pbverify.symbolic.polynomials import Matrix, RidgeSum, column, diagonal
 
 _X = name("the argument")
 _MIXING = ("sum", "@", "trace", "logdet", *OF_OBJECTIVE, *UNKNOWNS)
@@ -54,7 +54,7 @@ class Evaluator:
     def __init__(
         self,
         dimension: int,
-        functions: Mapping[str | None, Sequence[Polynomial]],
+        functions: Mapping[str | None, Sequence[RidgeSum]],
         leaves: Mapping[Expr, Dual | DualMatrix],
     ) -> None:
         self.dimension, self.functions = dimension, functions

@@ -15,7 +15,7 @@ from pbverify.precision import working_precision
 from pbverify.rules.expr import MINUS_INFINITY, Expr, Kind, name, next_value, nodes
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.balls import Dual, DualMatrix, Evaluator
-from pbverify.symbolic.polynomials import Matrix, Polynomial, column, diagonal
+from pbverify.symbolic.polynomials import Matrix, RidgeSum, column, diagonal
 from pbverify.symbolic.sampling import Sampler, Values, as_leaves
 
 MAX_DIMENSION = 130
@@ -30,7 +30,7 @@ T = TypeVar("T")
 class Trial:
     dimension: int
     # The objective under None, each potential, and the entries of each unknown function.
-    functions: dict[str | None, list[Polynomial]]
+    functions: dict[str | None, list[RidgeSum]]
     values: Values
     matrices: dict[str, list[list[Fraction]]]
 
@@ -107,7 +107,7 @@ class Search:
                 continue
             yield result
 
-    def _polynomial(self, d: int, boldness: float, family: Family) -> Polynomial:
+    def _polynomial(self, d: int, boldness: float, family: Family) -> RidgeSum:
         pick = self.random.choice
         axes = [tuple(int(i == j) for j in range(d)) for i in range(d)]
         ridges = [(Fraction(pick((1, 2, 3, -1)), pick((1, 2))), axis, 2) for axis in axes]
@@ -120,18 +120,18 @@ class Search:
             ridges.append((Fraction(pick((1, -1)), pick((1, 2)) * d), direction, degree))
         if self.random.random() < boldness:
             ridges.append((Fraction(pick(self.sampler.constants)) * pick((2, -2)), pick(axes), 1))
-        return Polynomial(tuple(ridges))
+        return RidgeSum(tuple(ridges))
 
-    def _entry(self, length: int) -> Polynomial:
+    def _entry(self, length: int) -> RidgeSum:
         """An entry of an unknown function. Entries are unrelated, so no Jacobian is symmetric."""
         pick = self.random.choice
         directions = (tuple(pick((1, -1, 2, -3)) for _ in range(length)) for _ in range(2))
         weights = (Fraction(pick((1, -1)), pick((1, 2)) * length) for _ in range(2))
-        return Polynomial(tuple(zip(weights, directions, (1, pick((2, 3))), strict=True)))
+        return RidgeSum(tuple(zip(weights, directions, (1, pick((2, 3))), strict=True)))
 
     def _draw(self, d: int, boldness: float, family: Family) -> Trial:
         pick = self.random.choice
-        functions: dict[str | None, list[Polynomial]] = {
+        functions: dict[str | None, list[RidgeSum]] = {
             text: [self._polynomial(d, boldness, "general" if text else family)]
             for text in (None, *self.rule.potentials)
         }

@@ -6,11 +6,13 @@ from pbverify.algebra.atoms import JUMPS, OPERATORS, Atom, switch_of
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio, factorise
 from pbverify.rules.functions import FUNCTIONS
-from pbverify.symbolic.linear import Form, System, combine
+from pbverify.symbolic.linear import LinearForm, System, combine
 from pbverify.symbolic.operators import apply_word, push_word, words_in
 
 
-def differentiate(system: System, values: Iterable[Ratio], seeds: Mapping[int, Form]) -> list[Form]:
+def differentiate(
+    system: System, values: Iterable[Ratio], seeds: Mapping[int, LinearForm]
+) -> list[LinearForm]:
     """The differential of each value, given those of the symbols that vary."""
     values, of = list(values), _Differentials(system, seeds)
     for variable in sorted(system.algebra.within(*values)):
@@ -19,10 +21,10 @@ def differentiate(system: System, values: Iterable[Ratio], seeds: Mapping[int, F
 
 
 class _Differentials:
-    def __init__(self, system: System, seeds: Mapping[int, Form]) -> None:
+    def __init__(self, system: System, seeds: Mapping[int, LinearForm]) -> None:
         self.system, self.algebra, self.known = system, system.algebra, dict(seeds)
 
-    def __call__(self, value: Ratio) -> Form:
+    def __call__(self, value: Ratio) -> LinearForm:
         varying = (v for v in value.variables if self.known.get(v))
         return combine((value.derivative(v), self.known[v]) for v in varying)
 
@@ -36,7 +38,7 @@ class _Differentials:
     def _varies(self, *values: Ratio) -> bool:
         return any(self.known.get(v) for v in self.algebra.within(*values))
 
-    def _of_atom(self, value: Ratio, atom: Atom) -> Form:
+    def _of_atom(self, value: Ratio, atom: Atom) -> LinearForm:
         algebra, through = self.algebra, self.system.through
         match atom.op, atom.args:
             case "objective" | "potential", (x,):
@@ -72,7 +74,7 @@ class _Differentials:
                 return combine([(algebra.evaluate(FUNCTIONS[op].derivative, x), self(x))])
         raise Stalled(f"the derivative of {atom.op} is beyond this method")
 
-    def _of_product(self, operator: Ratio, vector: Ratio, change: Form) -> Form:
+    def _of_product(self, operator: Ratio, vector: Ratio, change: LinearForm) -> LinearForm:
         """The differential of operator @ vector, given the vector's."""
         algebra, system = self.algebra, self.system
         atom = algebra.atoms[operator.variables[0]]
@@ -108,7 +110,7 @@ class _Differentials:
         is_clipped = algebra.having(algebra.within(value), "min", "max")
         return algebra.branch("zero", value) if is_masked or is_clipped else 0
 
-    def _of_log(self, value: Ratio) -> Form:
+    def _of_log(self, value: Ratio) -> LinearForm:
         # By factors, so that abs(v)^p gives p*abs(v)^p/v, in which abs(v) cannot fail to cancel.
         parts = []
         for factor, exponent in factorise(value)[1]:

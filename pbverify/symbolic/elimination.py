@@ -13,7 +13,7 @@ from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Stalled, Undefined
 from pbverify.algebra.ratio import Ratio, determinant, product, total
 from pbverify.algebra.relations import reduces_to_zero, simplify
-from pbverify.symbolic.linear import Auxiliary, Equation, Form, System, combine
+from pbverify.symbolic.linear import Auxiliary, Equation, LinearForm, System, combine
 
 LEMMA = "the determinant lemma"
 
@@ -97,7 +97,7 @@ class _Eliminator:
         self.reversed: set[int] = set()
         self.result = Reduction()
 
-    def tidy(self, form: Form) -> Form:
+    def tidy(self, form: LinearForm) -> LinearForm:
         return {u: value for u, value in form.items() if not reduces_to_zero(self.algebra, value)}
 
     def run(self) -> Reduction:
@@ -144,7 +144,7 @@ class _Eliminator:
     def pivot(self, equation: Equation, unknown: int) -> None:
         value = equation.form[unknown]
 
-        def cleared(form: Form) -> Form:
+        def cleared(form: LinearForm) -> LinearForm:
             if unknown not in form:
                 return form
             return self.tidy(combine([(1, form), (-form[unknown] / value, equation.form)]))

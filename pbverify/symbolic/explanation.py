@@ -8,7 +8,7 @@ from pbverify.rules.expr import Expr, Kind, name
 from pbverify.symbolic.display import Display, Term, add
 from pbverify.symbolic.elimination import LEMMA, Reduction, Singular
 from pbverify.symbolic.jacobian import Jacobian
-from pbverify.symbolic.linear import Auxiliary, Form, System
+from pbverify.symbolic.linear import Auxiliary, LinearForm, System
 
 
 def explain(jacobian: Callable[[], Jacobian], formula: Expr | None) -> list[tuple[str, list[str]]]:
@@ -89,7 +89,7 @@ def _aux(display: Display, system: System, aux: Auxiliary) -> str:
     return f"{system.names[aux.unknown]} = {display.text(aux.operator)} @ ({operand})"
 
 
-def _form(display: Display, system: System, form: Form) -> str:
+def _form(display: Display, system: System, form: LinearForm) -> str:
     def term(unknown: int, coefficient: Ratio) -> Term:
         label = system.names[unknown]
         return display.term(coefficient, name(f"[{label}]" if " " in label else label, Kind.VECTOR))

@@ -30,7 +30,7 @@ State = dict[int, Ratio]
 
 
 @dataclass(frozen=True)
-class Fold:
+class FoldedPair:
     first: str
     second: str
     image: str
@@ -38,7 +38,7 @@ class Fold:
     dimension: int
 
 
-def find_fold(rule: Rule) -> Fold | None:
+def find_fold(rule: Rule) -> FoldedPair | None:
     # A fold for functions or masks of our choosing would say nothing of the user's.
     if rule.implicit or rule.functions or rule.potentials or (rule.origin and rule.origin.bindings):
         return None
@@ -103,7 +103,7 @@ class _Line:
                 raise Undefined("an assumption may fail")
         return [lowered(algebra, point(update)) for update in self.rule.updates.values()]
 
-    def fold(self) -> Fold | None:
+    def fold(self) -> FoldedPair | None:
         seen: dict[tuple[Ratio, ...], list[State]] = {}
         rounds = (islice(self.candidates(moving), _MAX_CANDIDATES) for moving in (False, True))
         for state in chain.from_iterable(rounds):
@@ -113,7 +113,9 @@ class _Line:
                     if any(self.algebra.signs.is_non_zero(state[i] - other[i]) for i in state):
                         order = [self.translation.state[v] for v in self.rule.state]
                         first, second = (self.text([s[i] for i in order]) for s in (other, state))
-                        return Fold(first, second, self.text(image), self.step_size, self.dimension)
+                        return FoldedPair(
+                            first, second, self.text(image), self.step_size, self.dimension
+                        )
                 seen.setdefault(image, []).append(state)
         return None
 

@@ -6,7 +6,7 @@ A claim may use the lemma where the derived formula keeps a rank-one term inside
 from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio
-from pbverify.symbolic.linear import Equation, Form, System, combine
+from pbverify.symbolic.linear import Equation, LinearForm, System, combine
 from pbverify.symbolic.translation import Translation
 
 
@@ -33,14 +33,14 @@ def _log_as_loop(translation: Translation, inside: Ratio) -> Ratio:
     system = System(algebra)
     source = system.unknown("the lemma's scalar", scalar=True)
 
-    def times_source(value: Ratio) -> Form:
+    def times_source(value: Ratio) -> LinearForm:
         parts = value.affine_in(_matrix_products(algebra, value))
         if parts is None:
             raise Stalled("a logarithm in it is not linear in the Hessian")
         pieces = [(slope, through(*algebra.atoms[v].args)) for v, slope in parts[0].items()]
         return combine([*pieces, (parts[1], source)])
 
-    def through(*args: Ratio) -> Form:
+    def through(*args: Ratio) -> LinearForm:
         operator, vector = args if len(args) == 2 else (algebra.ones, *args)
         return system.through(operator, times_source(vector))
 

@@ -15,7 +15,7 @@ from pbverify.algebra.ratio import Ratio
 
 MAX_AUXILIARIES = 48
 
-Form = dict[int, Ratio]  # each unknown's coefficient, which acts element-wise
+LinearForm = dict[int, Ratio]  # each unknown's coefficient, which acts element-wise
 _Key = TypeVar("_Key")
 
 
@@ -33,13 +33,13 @@ class Auxiliary:
 
     operator: Ratio
     unknown: int
-    form: Form
+    form: LinearForm
 
 
 @dataclass(frozen=True)
 class Equation:
     name: str
-    form: Form
+    form: LinearForm
     scalar: bool = False
 
 
@@ -51,19 +51,19 @@ class System:
     auxiliaries: list[Auxiliary] = field(default_factory=list)
     equations: list[Equation] = field(default_factory=list)
 
-    def unknown(self, name: str, scalar: bool = False) -> Form:
+    def unknown(self, name: str, scalar: bool = False) -> LinearForm:
         if scalar:
             self.scalars.add(len(self.names))
         self.names.append(name)
         return {len(self.names) - 1: Ratio.of(1)}
 
     @property
-    def forms(self) -> list[Form]:
+    def forms(self) -> list[LinearForm]:
         return [equation.form for equation in self.equations] + [
             aux.form for aux in self.auxiliaries
         ]
 
-    def through(self, operator: Ratio, form: Form) -> Form:
+    def through(self, operator: Ratio, form: LinearForm) -> LinearForm:
         """`operator` times `form`."""
         for aux in self.auxiliaries:  # inv(H) @ H cancels
             weight = form.get(aux.unknown)
@@ -99,7 +99,7 @@ def with_products_opened(system: System) -> System:
         if u not in outputs
     }
 
-    def times(weight: Ratio, form: Form, scalar: bool, summed: bool) -> Form:
+    def times(weight: Ratio, form: LinearForm, scalar: bool, summed: bool) -> LinearForm:
         products = [
             v
             for v in algebra.having(weight.variables, "apply")
@@ -118,7 +118,7 @@ def with_products_opened(system: System) -> System:
             opened = times(vector, inner, False, True)
         return combine([(1, opened), (1, times(without, form, scalar, summed))])
 
-    def rewritten(form: Form, summed: bool) -> Form:
+    def rewritten(form: LinearForm, summed: bool) -> LinearForm:
         return combine(
             (1, times(weight, renamed[u], u in system.scalars, summed))
             for u, weight in form.items()

@@ -12,18 +12,18 @@ from itertools import islice
 from pbverify.algebra.atoms import Algebra, Atom
 from pbverify.algebra.limits import Stalled, Undefined
 from pbverify.algebra.ratio import Ratio, total
-from pbverify.symbolic.linear import Equation, Form, System, combine
+from pbverify.symbolic.linear import Equation, LinearForm, System, combine
 
 Word = list[Ratio]
 
 _MAX_WORDS = 500
 
 
-def words_of(system: System, image: Form, source: int) -> list[Word]:
+def words_of(system: System, image: LinearForm, source: int) -> list[Word]:
     """The words that add up to the map from the unknown `source` to `image`."""
     auxiliaries = {aux.unknown: aux for aux in system.auxiliaries}
 
-    def paths(form: Form) -> Iterator[Word]:
+    def paths(form: LinearForm) -> Iterator[Word]:
         for unknown, coefficient in form.items():
             if unknown == source:
                 yield [coefficient]
@@ -57,13 +57,13 @@ def words_in(algebra: Algebra, operator: Ratio) -> list[Word]:
     return [[Ratio.of(1), operator, Ratio.of(1)]]
 
 
-def push_word(system: System, word: Word, form: Form) -> Form:
+def push_word(system: System, word: Word, form: LinearForm) -> LinearForm:
     for position, part in reversed(list(enumerate(word))):
         form = system.through(part, form) if position % 2 else combine([(part, form)])
     return form
 
 
-def push_operator(system: System, operator: Ratio, form: Form) -> Form:
+def push_operator(system: System, operator: Ratio, form: LinearForm) -> LinearForm:
     return combine((1, push_word(system, w, form)) for w in words_in(system.algebra, operator))
 
 
@@ -93,7 +93,7 @@ def with_inverses_opened(system: System) -> tuple[System, list[Ratio]]:
     return result, inverted
 
 
-def trace(system: System, image: Form, source: int) -> Ratio:
+def trace(system: System, image: LinearForm, source: int) -> Ratio:
     """The trace of the map from the unknown `source` to `image`."""
     words = words_of(system, image, source)
     if source in system.scalars:  # the block is 1 x 1

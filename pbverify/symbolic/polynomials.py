@@ -25,7 +25,7 @@ def column(entries: Sequence[Ball]) -> Matrix:
 
 
 @dataclass(frozen=True)
-class Polynomial:
+class RidgeSum:
     """sum_j weight_j (direction_j . x)^degree_j / degree_j: its Hessians need not commute."""
 
     ridges: tuple[tuple[Fraction, tuple[int, ...], int], ...]

@@ -34,7 +34,7 @@ def expand(jacobian: Jacobian, order: int) -> Expr:
         return first if first is second else node("where", jacobian.guard, first, second)
     value, translation = jacobian.value, jacobian.translation.copy()
     algebra = translation.algebra
-    expansion = _Expansion(algebra, translation(name("eta")))
+    expansion = _TaylorSeries(algebra, translation(name("eta")))
     if algebra.having(value.variables, "logdet"):
         raise Stalled("the formula has the logdet of a Hessian or a matrix by itself")
     loops = algebra.having(value.variables, "loop")
@@ -53,7 +53,7 @@ def expand(jacobian: Jacobian, order: int) -> Expr:
     return result
 
 
-class _Expansion:
+class _TaylorSeries:
     def __init__(self, algebra: Algebra, eta: Ratio) -> None:
         self.algebra, self.eta, self.index = algebra, eta, eta.variables[0]
 

@@ -13,7 +13,7 @@ from pbverify.rules.printing import show, spelled_call
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.elimination import Reduction, log_magnitude, reduce
 from pbverify.symbolic.guards import Guards
-from pbverify.symbolic.linear import Equation, Form, System, combine, with_products_opened
+from pbverify.symbolic.linear import Equation, LinearForm, System, combine, with_products_opened
 from pbverify.symbolic.operators import (
     combination,
     push_operator,
@@ -179,17 +179,17 @@ class Translation:
         self,
         system: System,
         matrix: Expr,
-        form: Form,
+        form: LinearForm,
         inverted: list[Expr] | None,
         flip: bool = False,
-    ) -> Form:
+    ) -> LinearForm:
         """`matrix`, or with `flip` its transpose, times `form`.
 
         Given a list `inverted`, an inverse enters as an equation of its own and is listed there,
         since that equation's determinant does not belong.
         """
 
-        def push(inner: Expr, source: Form = form, flip: bool = flip) -> Form:
+        def push(inner: Expr, source: LinearForm = form, flip: bool = flip) -> LinearForm:
             return self.push(system, inner, source, inverted, flip)
 
         args = matrix.args

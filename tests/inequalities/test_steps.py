@@ -4,7 +4,7 @@ import pytest
 from flint import fmpq
 
 from pbverify.inequalities import algebraic, boxes, changes, decision, estimates, monotone, search
-from pbverify.inequalities.balls import Point
+from pbverify.inequalities.balls import RealPoint
 from pbverify.inequalities.counterexamples import failing_claims
 from pbverify.inequalities.forms import ONE, ZERO, applied, variable
 from pbverify.inequalities.functions import exp
@@ -66,7 +66,7 @@ def ignore_samples(monkeypatch):
     seen = Prover.seen
     monkeypatch.setattr(Prover, "seen", lambda *args: Blind(seen(*args)))
     for method in ("_test", "_hunt"):
-        monkeypatch.setattr(search.Search, method, lambda *_: None)
+        monkeypatch.setattr(search.ProofSearch, method, lambda *_: None)
 
 
 def judge(monkeypatch, statement, conditions, filling, budget):
@@ -101,7 +101,7 @@ def test_a_generalisation_keeps_only_true_facts(statement, conditions, point):
     values = {x: fmpq(value) for x, value in (pair.split("=") for pair in point.split())}
     assert failing_claims(problem, values)
     with working_precision(256):
-        unsearched = search.Search(problem, hasty=False)
+        unsearched = search.ProofSearch(problem, hasty=False)
         assert decision._more_generally(problem, attempts, unsearched, 1) is None
     assert attempts.searches
 
@@ -145,7 +145,7 @@ def test_a_bound_counts_only_where_it_is_defined(prover):
     ],
 )
 def test_a_point_of_equality_lies_on_a_boundary(prover, step, f, x, y):
-    point = Point({"x": fmpq(x), "y": fmpq(y)})
+    point = RealPoint({"x": fmpq(x), "y": fmpq(y)})
     assert point(f).contains(0)
     assert any(point(boundary).contains(0) for boundary in step(prover, f, (X, Y), 4).boundaries)
 
