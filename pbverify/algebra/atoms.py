@@ -219,7 +219,7 @@ class Algebra:
             return self.root(x, 2)
         if function == "sign":
             return self.branch("sign", x)
-        if function not in TABULATED:
+        if function in ("exp", "log", "abs"):
             return getattr(self, function)(x)
         exact = None if x.constant is None else exact_value(function, x.constant)
         return self.atom(function, x) if exact is None else exact

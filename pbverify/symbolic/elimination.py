@@ -6,7 +6,6 @@ itself adds nothing to the determinant, which is why momentum needs no Hessian. 
 feed one another is a `Loop`, with determinant det(I - diag(operators) K).
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from pbverify.algebra.atoms import Algebra
@@ -60,7 +59,9 @@ def reduce(system: System) -> Reduction:
             reduction.loops.append(loop)
             continue
         # The determinant lemma: a loop of sums has a scalar determinant.
-        value = simplify(algebra, determinant(_among_sums(algebra, loop, range(len(loop.names)))))
+        rows = enumerate(loop.gains)
+        matrix = [[int(i == j) - algebra.sum(x) for j, x in enumerate(row)] for i, row in rows]
+        value = simplify(algebra, determinant(matrix))
         if not value:
             raise Singular("a norm or a sum removes one direction from the image")
         reduction.pivots.append(Pivot(LEMMA, ", ".join(loop.names), value, True))
@@ -215,7 +216,3 @@ def _loops(system: System, auxiliaries: list[Auxiliary]) -> list[Loop]:
             names = tuple(system.names[p.unknown] for p in group)
             loops.append(Loop(names, tuple(p.operator for p in group), gains))
     return loops
-
-
-def _among_sums(algebra: Algebra, loop: Loop, sums: Sequence[int]) -> list[list[Ratio]]:
-    return [[int(i == j) - algebra.sum(loop.gains[i][j]) for j in sums] for i in sums]
