@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from pbverify.algebra.signs import SIGNS_OF
 from pbverify.inequalities.trees import (
     CONSTANTS,
     call,
@@ -23,6 +22,7 @@ from pbverify.inequalities.trees import (
     variables,
     with_args,
 )
+from pbverify.rules.expr import COMPARISONS
 from pbverify.rules.syntax import Tree
 from pbverify.rules.tokens import Token, tokenize
 
@@ -136,7 +136,7 @@ class Reader:
         return read + [self.condition(given) for given in others]
 
     def condition(self, tree: Tree, alone: bool = True) -> Tree:
-        if tree.op not in SIGNS_OF:
+        if tree.op not in COMPARISONS:
             return with_args(
                 tree, (self.condition(a, alone and tree.op == "and") for a in tree.args)
             )

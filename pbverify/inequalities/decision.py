@@ -12,7 +12,6 @@ from flint import arb
 
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import allowing
-from pbverify.algebra.signs import SIGNS_OF
 from pbverify.inequalities.arrays import Arrays, entry_of
 from pbverify.inequalities.balls import PRECISION, RealPoint, constant_sign
 from pbverify.inequalities.counterexamples import failing_claims, simplified
@@ -34,6 +33,7 @@ from pbverify.inequalities.series import as_sums
 from pbverify.inequalities.statement import Problem
 from pbverify.inequalities.trees import show
 from pbverify.precision import working_precision
+from pbverify.rules.expr import COMPARISONS
 
 _GENERALISATIONS = (with_named_floors, as_sums, for_any_power, with_named_parts)
 _SLOW_TO_EXPAND = 25  # from this power of a sum on, one step of the plain search may take seconds
@@ -247,7 +247,7 @@ def _refuted(problem: Problem, values: Values, assumptions: dict[str, bool]) -> 
     reason = f"{show(claim)} is false{' there' * bool(values)}, by exact and ball arithmetic."
     meaning = Meaning({x: number(value) for x, value in values.items()}, constant_sign)
     lines = [f"At {', '.join(f'{x} = {values[x]}' for x in problem.names) or 'face value'}:"]
-    for part in (part for part in claim.walk() if part.op in SIGNS_OF):
+    for part in (part for part in claim.walk() if part.op in COMPARISONS):
         try:
             left, right = (_decimal(meaning.value(side)) for side in part.args)
         except (OutsideDomain, Stalled):

@@ -11,7 +11,6 @@ from dataclasses import replace
 
 from flint import fmpz
 
-from pbverify.algebra.signs import SIGNS_OF
 from pbverify.inequalities.search import Attempts, Shown, domain
 from pbverify.inequalities.statement import Problem, posed
 from pbverify.inequalities.trees import (
@@ -26,6 +25,7 @@ from pbverify.inequalities.trees import (
     variables,
     with_args,
 )
+from pbverify.rules.expr import COMPARISONS
 from pbverify.rules.syntax import Tree
 
 _LARGE_POWER = 5
@@ -113,13 +113,13 @@ def _namings(
 
 def _repeated_part(problem: Problem) -> Tree | None:
     """The longest one whose naming takes a variable out of the claims."""
-    compound = [part for part in _parts(problem) if part.args and part.op not in SIGNS_OF]
+    compound = [part for part in _parts(problem) if part.args and part.op not in COMPARISONS]
     counts = Counter(map(show, compound))
     repeated = {show(part): part for part in compound if counts[show(part)] > 1}
     for text in sorted(repeated, key=len, reverse=True)[:20]:
         part, named = repeated[text], _naming(problem, repeated[text], "part'")
         left = variables(*named.claims, *_holding(named.givens, "part'"))
-        is_number = not divergences(part) and not any(x.op in SIGNS_OF for x in part.walk())
+        is_number = not divergences(part) and not any(x.op in COMPARISONS for x in part.walk())
         if is_number and "part'" in variables(*named.claims) and variables(part) - left:
             return part
     return None
@@ -159,7 +159,7 @@ def with_named_floors(problem: Problem, attempts: Attempts, effort: int) -> Show
         if tree.op == "call" and operation(tree) == "floor":
             facts[show(tree)] = filled("n <= x < n + 1", n=name(show(tree)), x=args[0])
             return name(show(tree))
-        if tree.op in SIGNS_OF and all(map(is_whole, tree.args)):
+        if tree.op in COMPARISONS and all(map(is_whole, tree.args)):
             form = (_WEAK if wanted else _STRONG).get(tree.op, f"a {tree.op} b")
             return filled(form, a=args[0], b=args[1])
         return with_args(tree, args)

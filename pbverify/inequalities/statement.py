@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from pbverify.algebra.signs import SIGNS_OF
 from pbverify.errors import InputError, did_you_mean
 from pbverify.inequalities import arrays
 from pbverify.inequalities.arrays import Arrays
@@ -18,6 +17,7 @@ from pbverify.inequalities.trees import (
     with_args,
     without_not,
 )
+from pbverify.rules.expr import COMPARISONS
 from pbverify.rules.faces import clashes, symbols_in
 from pbverify.rules.functions import FUNCTIONS, SPELLINGS
 from pbverify.rules.syntax import Tree, parse_expression
@@ -105,9 +105,9 @@ def _conjuncts(trees: Iterable[Tree]) -> list[Tree]:
 
 
 def _condition(tree: Tree) -> Tree:
-    if tree.op not in (*SIGNS_OF, "and", "or", "not"):
+    if tree.op not in (*COMPARISONS, "and", "or", "not"):
         raise tree.token.error("expected a comparison, such as log(1 + x) <= x.")
-    return with_args(tree, map(_quantity if tree.op in SIGNS_OF else _condition, tree.args))
+    return with_args(tree, map(_quantity if tree.op in COMPARISONS else _condition, tree.args))
 
 
 def _quantity(tree: Tree) -> Tree:

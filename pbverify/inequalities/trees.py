@@ -3,13 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache, reduce
 
-from pbverify.algebra.signs import SIGNS_OF
+from pbverify.rules.expr import COMPARISONS
 from pbverify.rules.syntax import Tree, parse_expression
 from pbverify.rules.tokens import Token
 
 CONSTANTS = {"e": "e is Euler's number, 2.718...", "pi": "pi is the constant 3.141..."}
 ARITHMETIC = {"+": 3, "-": 3, "*": 4, "/": 4, "%": 4, "@": 4, "neg": 4, "^": 5}
-_PRECEDENCE = {"or": 0, "and": 1, **dict.fromkeys(SIGNS_OF, 2), **ARITHMETIC}
+_PRECEDENCE = {"or": 0, "and": 1, **dict.fromkeys(COMPARISONS, 2), **ARITHMETIC}
 _OPPOSITE = {"<": ">=", "<=": ">", "==": "!=", "and": "or"}
 _OPPOSITE |= {b: a for a, b in _OPPOSITE.items()}
 
@@ -73,7 +73,7 @@ def without_not(condition: Tree, negated: bool = False) -> Tree:
     if condition.op == "not":
         return without_not(condition.args[0], not negated)
     op = _OPPOSITE[condition.op] if negated else condition.op
-    if op in SIGNS_OF:
+    if op in COMPARISONS:
         return Tree(op, condition.token, condition.args, condition.depth)
     return combine(op, *(without_not(arg, negated) for arg in condition.args))
 
