@@ -102,8 +102,8 @@ class Form:
 
     @cached_property
     def text(self) -> str:
-        top, bottom = (_show(self.atoms, part) for part in (self.top, self.bottom))
-        return top if self.bottom.is_one() else f"({top})/({bottom})"
+        top = _show(self.atoms, self.top)
+        return top if self.bottom.is_one() else f"({top})/({_show(self.atoms, self.bottom)})"
 
     @cached_property
     def variables(self) -> frozenset[str]:

@@ -1,6 +1,7 @@
 """Equations and inequalities solved for one variable."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from flint import fmpq_poly
 
@@ -55,6 +56,7 @@ def without_logarithms(f: Form) -> Form | None:
     return gap if gap.size[0] < f.size[0] else None
 
 
+@lru_cache(maxsize=4096)
 def zeros(f: Form, prefer: str | None = None) -> list[Graph] | None:
     """Graphs that hold every point where `f` is defined and 0, or None if none are found.
 
