@@ -5,7 +5,7 @@ from fractions import Fraction
 from flint import fmpq, fmpz
 
 _MAX_FACTORED_BITS = 64
-_SMALL_PRIMES = [n for n in range(2, 100) if fmpz(n).is_prime()]
+_SMALL_PRIMES = 25  # how many are tried on a larger number
 
 
 def prime_powers(value: Fraction | fmpq) -> list[tuple[int, int]]:
@@ -16,11 +16,9 @@ def prime_powers(value: Fraction | fmpq) -> list[tuple[int, int]]:
 
 def _of_whole(n: fmpz) -> list[tuple[int, int]]:
     powers = []
-    for p in _SMALL_PRIMES if n.bit_length() > _MAX_FACTORED_BITS else ():
-        k = 0
-        while n % p == 0:
-            n, k = n // p, k + 1
-        powers += [(p, k)] if k else []
-    if n.bit_length() <= _MAX_FACTORED_BITS:
-        return powers + [(int(p), int(k)) for p, k in n.factor()]
-    return [*powers, (int(n.isqrt()), 2) if n.is_square() else (int(n), 1)]
+    for base, k in n.factor(trial_limit=_SMALL_PRIMES):
+        if base.bit_length() <= _MAX_FACTORED_BITS:
+            powers += [(int(p), int(j * k)) for p, j in base.factor()]
+        else:
+            powers.append((int(base.isqrt()), 2 * k) if base.is_square() else (int(base), k))
+    return powers
