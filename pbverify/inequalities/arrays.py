@@ -12,7 +12,6 @@ from typing import Literal
 
 from pbverify.inequalities.trees import (
     CONSTANTS,
-    RELATIONS,
     call,
     combine,
     filled,
@@ -23,6 +22,7 @@ from pbverify.inequalities.trees import (
     variables,
     with_args,
 )
+from pbverify.rules.expr import COMPARISONS
 from pbverify.rules.syntax import Tree
 from pbverify.rules.tokens import Token, tokenize
 
@@ -37,7 +37,7 @@ _ON_EIGENVALUES = "a function or a power of a matrix acts on its eigenvalues"
 
 
 @dataclass(frozen=True)
-class Fold:
+class EntryFold:
     """One number made from all the entries."""
 
     op: str  # "sum", "prod", "max" or "min"
@@ -48,7 +48,7 @@ class Fold:
 class Arrays:
     shapes: Mapping[str, Shape]
     dimension: str  # its name
-    folds: Mapping[str, Fold]  # by name, the inner ones first
+    folds: Mapping[str, EntryFold]  # by name, the inner ones first
     obstacle: str  # why diagonal matrices may not be the worst, if they may not
 
 
@@ -92,7 +92,7 @@ class Reader:
     """Checks the shapes in a statement, and rewrites it by entries."""
 
     shapes: dict[str, Shape]
-    folds: dict[str, Fold] = field(default_factory=dict)
+    folds: dict[str, EntryFold] = field(default_factory=dict)
     definitions: dict[str, Tree] = field(default_factory=dict)
     applied: set[str] = field(default_factory=set)  # the matrices that multiply a vector
     mixes_matrices: bool = False
@@ -136,7 +136,7 @@ class Reader:
         return read + [self.condition(given) for given in others]
 
     def condition(self, tree: Tree, alone: bool = True) -> Tree:
-        if tree.op not in RELATIONS:
+        if tree.op not in COMPARISONS:
             return with_args(
                 tree, (self.condition(a, alone and tree.op == "and") for a in tree.args)
             )
@@ -256,7 +256,7 @@ class Reader:
     def _fold(self, op: str, entry: Tree) -> Tree:
         entry = _times(*sorted(entry.args, key=show)) if entry.op == "*" else entry
         text = f"{op}({show(entry)})"
-        self.folds.setdefault(text, Fold(op, entry))
+        self.folds.setdefault(text, EntryFold(op, entry))
         return name(text)
 
 

@@ -7,17 +7,19 @@ there is no answer.
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 
-from flint import fmpq, fmpz
+from flint import fmpq
 
+from pbverify.algebra.balls import middle
 from pbverify.algebra.limits import Stalled
-from pbverify.algebra.ratio import Ratio
-from pbverify.inequalities.balls import Point, middle
+from pbverify.algebra.primes import prime_powers
+from pbverify.algebra.ratio import addends
+from pbverify.inequalities.balls import RealPoint
 from pbverify.inequalities.forms import (
     ONE,
     PI,
     ZERO,
-    Atom,
     Form,
+    FormAtom,
     applied,
     form,
     number,
@@ -37,7 +39,6 @@ MAX_ANGLE_MULTIPLE = 6
 MAX_EXPANDED_POWER = 1000
 MAX_FLOOR = 8
 _ARGUMENT = expr.name("x")
-_SMALL_PRIMES = [n for n in range(2, 100) if fmpz(n).is_prime()]
 
 
 class NoValue(Exception):
@@ -76,23 +77,8 @@ def _positive_factors(u: Form, sign: SignOf) -> list[tuple[Form, int]]:
         content, rest = -content, -rest
     if rest == -ONE:
         raise NoValue
-    known += _prime_powers(content.p) + [(base, -n) for base, n in _prime_powers(content.q)]
+    known += [(number(prime), n) for prime, n in prime_powers(content)]
     return known if rest == ONE else [*known, (rest, 1)]
-
-
-def _prime_powers(n: fmpz) -> list[tuple[Form, int]]:
-    """Powers whose product is `n`; a large cofactor is only tested for being a square."""
-    if n.bit_length() <= 64:
-        return [(number(p), int(k)) for p, k in n.factor()]
-    powers = []
-    for p in _SMALL_PRIMES:
-        k = 0
-        while n % p == 0:
-            n, k = n // p, k + 1
-        powers += [(number(p), k)] if k else []
-    if n.bit_length() <= 64:
-        return powers + _prime_powers(n)
-    return [*powers, (number(n.isqrt()), 2) if n.is_square() else (number(n), 1)]
 
 
 def root(u: Form, index: int, sign: SignOf) -> Form:
@@ -117,14 +103,7 @@ def _exp_of_term(c: fmpq, term: Form) -> Form:
 
 
 def _terms(u: Form) -> list[tuple[fmpq, Form]]:
-    """Numbers and terms whose products add up to `u`, and which are defined wherever it is."""
-    whole, rest = divmod(u.top, u.bottom)
-    monomial = u.top.context().term
-    return [
-        (c, form(u.atoms, Ratio(monomial(exp_vec=powers), bottom)))
-        for part, bottom in ((whole, u.bottom**0), (rest, u.bottom))
-        for powers, c in part.terms()
-    ]
+    return [(fmpq(*c.as_integer_ratio()), form(u.atoms, term)) for c, term in addends(u.ratio)]
 
 
 def sin_cos(u: Form) -> tuple[Form, Form]:
@@ -152,7 +131,7 @@ def amplitude(kind: str) -> Form | None:
     span = FUNCTIONS[kind].range if kind in FUNCTIONS else None
     if span is None or span.low is None or span.high is None:
         return None
-    low, high = (_from_table(end, ZERO, _unknown) for end in (span.low, span.high))
+    low, high = (_from_table(end, ZERO, unsigned) for end in (span.low, span.high))
     return high if low == -high else None
 
 
@@ -190,8 +169,8 @@ def operate(op: str, a: Form, b: Form, sign: SignOf) -> Form:
     return _primitive(op, a)
 
 
-def _unknown(_: Form) -> None:
-    return None
+def unsigned(_: Form) -> None:
+    """The `SignOf` that knows no sign."""
 
 
 def _known(u: Form, sign: SignOf) -> int:
@@ -233,7 +212,7 @@ def _power(base: Form, exponent: Form, sign: SignOf) -> Form:
 
 def _floor(u: Form, sign: SignOf) -> Form:
     """Found by asking on which side of each integer `u` lies, from 0 or from a constant's size."""
-    n = number((u.rational or middle(Point({})(u)) or fmpq(0)).floor())
+    n = number((u.rational or middle(RealPoint({})(u)) or fmpq(0)).floor())
     for _ in range(MAX_FLOOR):
         if _known(u - n, sign) < 0:
             n -= 1
@@ -244,7 +223,7 @@ def _floor(u: Form, sign: SignOf) -> Form:
     raise Stalled("floor takes too many values")
 
 
-def apply(atom: Atom, arg: Form, sign: SignOf) -> Form:
+def apply(atom: FormAtom, arg: Form, sign: SignOf) -> Form:
     """The atom's function at another argument."""
     if atom.kind == "root":
         return root(arg, atom.index, sign)
@@ -254,7 +233,7 @@ def apply(atom: Atom, arg: Form, sign: SignOf) -> Form:
 def substitute(f: Form, values: Mapping[str, Form], sign: SignOf) -> Form:
     """`f` with variables replaced at once, and every function applied afresh under `sign`."""
 
-    def image(atom: Atom) -> Form:
+    def image(atom: FormAtom) -> Form:
         if atom.kind in ("variable", "pi"):
             return values.get(atom.text, of(atom))
         return apply(atom, substitute(atom.arg, values, sign), sign)
@@ -277,7 +256,7 @@ def derivative(f: Form, name: str) -> Form:
     )
 
 
-def _atom_derivative(atom: Atom, name: str) -> Form:
+def _atom_derivative(atom: FormAtom, name: str) -> Form:
     if of(atom) == variable(name):
         return ONE
     u, du = atom.arg, derivative(atom.arg, name)
@@ -286,4 +265,4 @@ def _atom_derivative(atom: Atom, name: str) -> Form:
             return of(atom) * du / (u * atom.index)
         case "exp":
             return of(atom) * du / atom.index
-    return _from_table(FUNCTIONS[atom.kind].derivative(_ARGUMENT), u, _unknown) * du
+    return _from_table(FUNCTIONS[atom.kind].derivative(_ARGUMENT), u, unsigned) * du

@@ -10,10 +10,10 @@ from functools import reduce
 from flint import fmpq
 
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.forms import ONE, PI, ZERO, Atom, Form, number, variable
+from pbverify.algebra.signs import SIGNS_OF
+from pbverify.inequalities.forms import ONE, PI, ZERO, Form, FormAtom, number, variable
 from pbverify.inequalities.functions import NoValue, SignOf, exp, log, operate
 from pbverify.inequalities.trees import (
-    RELATIONS,
     call,
     combine,
     filled,
@@ -29,7 +29,7 @@ from pbverify.rules import expr, printing
 from pbverify.rules.functions import FUNCTIONS
 from pbverify.rules.syntax import Tree
 
-Comparison = tuple[str, Form]  # a relation, and what it compares with 0
+Obligation = tuple[str, Form]  # a relation, and what it compares with 0
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ class Meaning:
         if condition.op == "and":
             return all(map(self.holds, condition.args))
         if condition.op != "or":
-            return self.sign(self.gap(condition)) in RELATIONS[condition.op]
+            return self.sign(self.gap(condition)) in SIGNS_OF[condition.op]
         try:
             return self._any(operands(condition, "or"))
         except OutsideDomain as outside:
@@ -94,7 +94,7 @@ class Meaning:
         others = " or ".join(show(other) for i, other in enumerate(alternatives) if i != index)
         raise OutsideDomain(f"{missing[index]}, unless {others}", missing[index].narrows)
 
-    def obligations(self, claim: Tree) -> list[Comparison]:
+    def obligations(self, claim: Tree) -> list[Obligation]:
         """Comparisons that all hold just where the claim does."""
         if claim.op == "and":
             return [found for part in claim.args for found in self.obligations(part)]
@@ -204,7 +204,7 @@ def _raised(base: Tree, exponent: Tree) -> Tree:
     return base if show(exponent) == "1" else combine("^", base, exponent)
 
 
-def _tree_of_atom(atom: Atom) -> Tree:
+def _tree_of_atom(atom: FormAtom) -> Tree:
     if atom.kind in ("variable", "pi"):
         return name(atom.text)
     if atom.kind == "root":

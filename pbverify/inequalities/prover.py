@@ -13,17 +13,13 @@ from random import Random
 
 from flint import fmpq
 
+from pbverify.algebra.balls import middle, side
 from pbverify.algebra.limits import Stalled
-from pbverify.inequalities.balls import (
-    Point,
-    constant_sign,
-    middle,
-    side,
-    simplest_between,
-)
+from pbverify.algebra.splitting import Splitter
+from pbverify.inequalities.balls import RealPoint, constant_sign, simplest_between
 from pbverify.inequalities.forms import ONE, ZERO, Form, product
 from pbverify.inequalities.functions import NoValue, SignOf
-from pbverify.inequalities.proofs import Proof, Step, by, case_split, every
+from pbverify.inequalities.proofs import Proof, ProofStep, by, case_split, every
 from pbverify.inequalities.relaxation import Relaxation
 from pbverify.inequalities.sampling import Region, Values, draws, inside
 
@@ -53,7 +49,7 @@ class Prover:
         self.names, self.strategy = names, strategy
         self.budget = 0
         self.suspects: list[Values] = []  # points at which a subgoal turned out to be false
-        self._samples: dict[Region, list[Point]] = {}
+        self._samples: dict[Region, list[RealPoint]] = {}
         self._empty: dict[Region, bool] = {}
         self._proofs: dict[tuple[Form, Region], Proof] = {}
         self._failed: dict[tuple[Form, Region], int] = {}
@@ -83,7 +79,7 @@ class Prover:
         finally:
             self.budget += reserve
 
-    def samples(self, region: Region) -> list[Point]:
+    def samples(self, region: Region) -> list[RealPoint]:
         if region not in self._samples:
             self.spend(10)
             wider = [p for g in region for p in self._samples.get(without(region, g), ())]
@@ -107,7 +103,7 @@ class Prover:
     def lift(self, since: int, name: str, value: Form, nudge: int = 0) -> None:
         """Give a variable its value in the latest suspects, which come from a goal without it."""
         for i in range(max(since, len(self.suspects) - 6), len(self.suspects)):
-            if (x := middle(Point(self.suspects[i])(value))) is not None:
+            if (x := middle(RealPoint(self.suspects[i])(value))) is not None:
                 step = (abs(x) or 1) / fmpq(2) ** 60
                 near = simplest_between(x + (2 * nudge - 1) * step, x + (2 * nudge + 1) * step)
                 self.suspects[i] = {**self.suspects[i], name: near}
@@ -158,7 +154,7 @@ class Prover:
             self._failed[goal] = tried
             raise
         if proof is not None:
-            steps = (Step(f"{f} >= 0", proof.steps, region=region),) if proof.steps else ()
+            steps = (ProofStep(f"{f} >= 0", proof.steps, region=region),) if proof.steps else ()
             self._proofs[goal] = Proof(
                 steps, (f,) if ZERO in proof.boundaries else proof.boundaries
             )
@@ -237,20 +233,20 @@ class Prover:
             parts = boundary.coefficients(boundary.atoms[0])
             if max(parts) == 1:
                 root = (-parts.get(0, ZERO) / parts[1]).rational
-                if side(Point({boundary.atoms[0].text: root})(f)):
+                if side(RealPoint({boundary.atoms[0].text: root})(f)):
                     return True
         return depth >= 0 and boundary not in (f, -f) and bool(self.sign(boundary, region, depth))
 
     def signs(self, region: Region) -> SignOf:
         return lambda f: self.sign(f, region)
 
-    def restrict(self, region: Region, g: Form) -> Region:
-        """A region that holds every point of this one where g > 0."""
+    def restrict(self, region: Region, g: Form, sign: int = 1) -> Region:
+        """A region that holds every point of this one where `g` has this sign."""
         content, factors = g.factors
         bases = [base for base, n in factors if n % 2]
         if len(bases) > 1:
             bases = [ONE * s if (s := self.sign(base, region, 0)) else base for base in bases]
-        g = product(bases) * (1 if content > 0 else -1)
+        g = product(bases) * (sign if content > 0 else -sign)
         return region if not g.variables and constant_sign(g) == 1 else including(region, g)
 
     def is_analytic(self, f: Form, region: Region) -> bool:
@@ -269,7 +265,7 @@ class Prover:
     def _is_thin(self, f: Form, region: Region) -> bool:
         if not f.variables:
             return bool(constant_sign(f))
-        if f.atom and f.atom.kind in ("exp", "root"):
+        if f.atom and f.atom.is_positive:
             return True
         if f.atom and f.atom.kind == "log":
             return self.is_thin(f.atom.arg - 1, region)
@@ -286,15 +282,14 @@ class Prover:
 
     def pieces(self, region: Region, boundaries: Sequence[Form]) -> Iterator[Region]:
         """Regions on which each boundary has one sign, and which cover all but their zeros."""
-        if not boundaries:
-            yield region
-            return
-        boundary, *rest = boundaries
-        if not (self.is_analytic(boundary, region) and self.is_thin(boundary, region)):
-            raise Stalled("a region cannot be split")
-        for sign in (1, -1):
-            if not self.is_empty(piece := self.restrict(region, boundary * sign)):
-                yield from self.pieces(piece, rest)
+
+        def read(piece: Region, left: Sequence[Form]) -> tuple[Sequence[Form], Form | None]:
+            if left and not (self.is_analytic(left[0], piece) and self.is_thin(left[0], piece)):
+                raise Stalled("a region cannot be split")
+            return left[1:], left[0] if left else None
+
+        splitter = Splitter(read, lambda *_: (1, -1), self.restrict, self.is_empty)
+        return (piece for piece, _ in splitter.leaves((region, boundaries)))
 
     def by_cases(
         self, f: Form, region: Region, boundaries: Sequence[Form], depth: int

@@ -1,15 +1,17 @@
 """Equations and inequalities solved for one variable."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from flint import fmpq_poly
 
 from pbverify.inequalities.balls import constant_sign
-from pbverify.inequalities.forms import ONE, ZERO, Atom, Form, applied, of
+from pbverify.inequalities.forms import ONE, ZERO, Form, FormAtom, applied, of
 from pbverify.inequalities.functions import SignOf, exp, log, root
 from pbverify.inequalities.polynomials import real_roots
 
 Graph = tuple[str, Form]  # the points where a variable equals an expression in the others
+_INVERTED = ("log", "exp", "root")  # each of which is increasing
 
 
 def threshold(f: Form, name: str, sign: SignOf) -> tuple[int, Form] | None:
@@ -35,24 +37,15 @@ def threshold(f: Form, name: str, sign: SignOf) -> tuple[int, Form] | None:
     if (set(parts) - {0, n} and not is_quadratic) or not (slope := sign(parts[n])):
         return None
     level = -parts.get(0, ZERO) / parts[n]
-    if n > 1 or atom.kind in ("exp", "root"):
-        if sign(level) != 1 or not (atom.kind in ("exp", "root") or sign(of(atom)) == 1):
+    if n > 1 or atom.is_positive:
+        if sign(level) != 1 or not (atom.is_positive or sign(of(atom)) == 1):
             return None
         # A quadratic's roots have the product -level, so only the larger one is positive.
         shift = parts[1] / parts[2] / 2 if is_quadratic else ZERO
         level = root(level + shift * shift, n, sign) - shift
-    match atom.kind:  # each of these functions is increasing
-        case "variable":
-            return slope, level
-        case "log":
-            inner = exp(level)
-        case "exp":
-            inner = log(level, sign) * atom.index
-        case "root":
-            inner = level**atom.index
-        case _:
-            return None
-    return threshold((atom.arg - inner) * slope, name, sign)
+    if atom.kind not in _INVERTED:
+        return (slope, level) if atom.kind == "variable" else None
+    return threshold((atom.arg - _inverse(atom, level, sign)) * slope, name, sign)
 
 
 def without_logarithms(f: Form) -> Form | None:
@@ -63,6 +56,7 @@ def without_logarithms(f: Form) -> Form | None:
     return gap if gap.size[0] < f.size[0] else None
 
 
+@lru_cache(maxsize=4096)
 def zeros(f: Form, prefer: str | None = None) -> list[Graph] | None:
     """Graphs that hold every point where `f` is defined and 0, or None if none are found.
 
@@ -85,7 +79,7 @@ def _union(parts: Iterable[list[Graph] | None]) -> list[Graph] | None:
 def _factor_zeros(f: Form, prefer: str | None) -> list[Graph] | None:
     if not f.variables:
         return [] if constant_sign(f) else None
-    if f.atom and f.atom.kind in ("exp", "root"):
+    if f.atom and f.atom.is_positive:
         return []
     if len(f.atoms) == 1:
         numbers = {n: c.rational for n, c in f.coefficients(f.atoms[0]).items()}
@@ -130,13 +124,13 @@ def solved_for(f: Form, name: str) -> list[Graph] | None:
     # The formulas say nothing where the leading coefficient vanishes.
     if atom.kind == "variable":
         return _union([[(name, level) for level in levels], zeros(a)])
-    if atom.kind not in ("log", "exp", "root"):
+    if atom.kind not in _INVERTED:
         return None
     inner = (zeros(atom.arg - _inverse(atom, level), name) for level in levels)
     return _union([*inner, zeros(a), zeros(radicand)])
 
 
-def _inverse(atom: Atom, level: Form) -> Form:
+def _inverse(atom: FormAtom, level: Form, sign: SignOf | None = None) -> Form:
     if atom.kind == "exp":
-        return applied("log", level) * atom.index
+        return (log(level, sign) if sign else applied("log", level)) * atom.index
     return exp(level) if atom.kind == "log" else level**atom.index
