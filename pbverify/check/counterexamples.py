@@ -10,7 +10,7 @@ import numpy as np
 
 from pbverify.check.arithmetic import MAX_BITS, Array, Map, array, derivative, mp, precision
 from pbverify.check.opinion import BITS, Opinion, compare, unchecked
-from pbverify.check.point import Point, Step
+from pbverify.check.point import BareRule, Point
 from pbverify.check.properties import sides_of
 from pbverify.errors import InputError
 from pbverify.rules.elaborate import Scope, elaborate
@@ -78,7 +78,7 @@ def _is_admissible(rule: Rule, point: Point) -> bool:
 
 
 def _read(rule: Rule, shown: Mapping[str, str]) -> Point:
-    step, d = Step.of(rule), int(shown["d"])
+    step, d = BareRule.of(rule), int(shown["d"])
 
     def numbers(text: str) -> Array:
         return array([Fraction(entry) for entry in re.findall(r"[^][,\s]+", text)])
@@ -102,7 +102,7 @@ def _read(rule: Rule, shown: Mapping[str, str]) -> Point:
     return Point(step, d, leaves, maps)
 
 
-def _written(step: Step, text: str) -> Map:
+def _written(step: BareRule, text: str) -> Map:
     """An expression in x1, x2, ..., or a list of them in square brackets."""
     scope = Scope(lambda token: name(token.text), lambda token: name(token.text), in_rule=True)
     entries = [elaborate(parse_expression(part), scope) for part in text.strip("[]").split(",")]

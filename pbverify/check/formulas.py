@@ -9,7 +9,7 @@ from numbers import Real
 from pbverify.check.arithmetic import Array, is_defined
 from pbverify.check.identities import reduces_to
 from pbverify.check.opinion import Opinion, survey, unchecked
-from pbverify.check.point import Point, Step
+from pbverify.check.point import BareRule, Point
 from pbverify.check.sampling import Sampler
 from pbverify.errors import InputError
 from pbverify.rules.expr import Expr, Kind, as_vector, nodes, substitute
@@ -43,13 +43,16 @@ def check_formula(
     fixed = tuple(
         (name, float(x)) for name, x in (hyper or {}).items() if isinstance(x, Real) and isfinite(x)
     )
-    opinion = _of_formula(Step.of(rule), tuple(dict.fromkeys(spellings)), fixed, quadratic)
+    opinion = _of_formula(BareRule.of(rule), tuple(dict.fromkeys(spellings)), fixed, quadratic)
     return unread if unread and opinion.status == "agrees" else opinion
 
 
 @lru_cache(maxsize=1024)
 def _of_formula(
-    step: Step, spellings: tuple[Expr, ...], fixed: tuple[tuple[str, float], ...], quadratic: bool
+    step: BareRule,
+    spellings: tuple[Expr, ...],
+    fixed: tuple[tuple[str, float], ...],
+    quadratic: bool,
 ) -> Opinion:
     def sides(point: Point) -> tuple[Array, Array]:
         values = point(*spellings)
@@ -64,7 +67,7 @@ def check_inverse(rule: Rule, undo: Sequence[tuple[str, Expr]]) -> Opinion:
     """Whether `undo`, which gives each state variable in terms of `next(...)`, undoes the step."""
     if not undo:
         return unchecked("the inverse", "it has no closed form")
-    step, given = Step.of(rule), dict(undo)
+    step, given = BareRule.of(rule), dict(undo)
     if set(given) != set(rule.state) or not set(step.state).isdisjoint(nodes(*given.values())):
         return Opinion("disagrees", "The inverse does not give the state from the next one alone.")
     values = ((leaf, given[leaf.value]) for leaf in step.state)
@@ -72,7 +75,7 @@ def check_inverse(rule: Rule, undo: Sequence[tuple[str, Expr]]) -> Opinion:
 
 
 @lru_cache(maxsize=1024)
-def _of_inverse(step: Step, inverse: tuple[Expr, ...]) -> Opinion:
+def _of_inverse(step: BareRule, inverse: tuple[Expr, ...]) -> Opinion:
     def sides(point: Point) -> tuple[Array, Array]:
         return point.moved(step.following, point(*step.updates))(*inverse), point(*step.state)
 

@@ -32,7 +32,7 @@ _GRADIENT_OF = {"hess": "grad", "potential_hess": "potential_grad"}
 
 
 @dataclass(frozen=True)
-class Step:
+class BareRule:
     """What the checker takes from a rule. Equal rules give equal steps, which key its caches."""
 
     state: tuple[Expr, ...]
@@ -43,10 +43,10 @@ class Step:
     flow: bool
 
     @staticmethod
-    def of(rule: Rule) -> "Step":
+    def of(rule: Rule) -> "BareRule":
         order = sorted(rule.state, key=lambda variable: variable != rule.weights)
         state, updates = zip(*((rule.before(v), rule.updates[v]) for v in order), strict=True)
-        return Step(state, updates, rule.assumptions, rule.real, name(rule.clock), rule.flow)
+        return BareRule(state, updates, rule.assumptions, rule.real, name(rule.clock), rule.flow)
 
     @cached_property
     def following(self) -> list[Expr]:
@@ -61,7 +61,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Point:
-    step: Step
+    step: BareRule
     d: int
     leaves: Mapping[Expr, Array]
     # The objective, the potentials, their gradients and the functions, by a node's op and value.

@@ -6,7 +6,7 @@ import numpy as np
 
 from pbverify.check.arithmetic import Array, array, identity, mp
 from pbverify.check.opinion import Opinion, Sides, survey, unchecked
-from pbverify.check.point import Point, Step
+from pbverify.check.point import BareRule, Point
 from pbverify.check.sampling import Sampler
 from pbverify.errors import InputError
 from pbverify.rules.expr import ONE, Expr, name
@@ -20,7 +20,7 @@ def check_property(
     rule: Rule, property: str, factor: str | None = None, quadratic: bool = False
 ) -> Opinion:
     """Whether `rule` has the property; if that is "conformal", with the printed `factor`."""
-    step = Step.of(rule)
+    step = BareRule.of(rule)
     try:
         return _of_property(
             step, property, parse_formula(factor, rule) if factor else None, quadratic
@@ -30,7 +30,7 @@ def check_property(
 
 
 @lru_cache(maxsize=1024)
-def _of_property(step: Step, property: str, factor: Expr | None, quadratic: bool) -> Opinion:
+def _of_property(step: BareRule, property: str, factor: Expr | None, quadratic: bool) -> Opinion:
     exprs = [factor] if factor else []
     return survey(
         "the property", Sampler(step, exprs, {}, quadratic), sides_of(property, factor), exprs

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from pbverify.check.arithmetic import Array, Map, array, entrywise, identity, mp
-from pbverify.check.point import Point, Step
+from pbverify.check.point import BareRule, Point
 from pbverify.rules.expr import DIMENSION, UNKNOWNS, Expr, Kind, nodes
 
 _REPAIRS = 60
@@ -41,7 +41,7 @@ class _Ridges:
 
 class Sampler:
     def __init__(
-        self, step: Step, exprs: Sequence[Expr], fixed: Mapping[str, float], quadratic: bool
+        self, step: BareRule, exprs: Sequence[Expr], fixed: Mapping[str, float], quadratic: bool
     ) -> None:
         self.step, self.fixed, self.quadratic = step, fixed, quadratic
         self.random = random.Random(0)

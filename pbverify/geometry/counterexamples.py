@@ -14,7 +14,7 @@ from pbverify.rules.domain import requirements
 from pbverify.rules.expr import ZERO
 from pbverify.rules.printing import printed_size, show
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.counterexamples import Point, Search
+from pbverify.symbolic.counterexamples import CounterexampleSearch, TrialPoint
 from pbverify.symbolic.diagnosis import decimal, describe_point, digits_to_differ
 
 # What fails, in a sentence, and the values that show it.
@@ -24,7 +24,7 @@ _MAX_QUOTED_SIZE = 40
 
 
 def find_counterexample(rule: Rule, property: str, quadratic: bool) -> Finding | None:
-    search = Search(rule, ZERO, "quadratic" if quadratic else "general")
+    search = CounterexampleSearch(rule, ZERO, "quadratic" if quadratic else "general")
     of_jacobian = {"volume_preserving": _volume, "symplectic": _form, "conformal": _form}
     test = of_jacobian.get(property, _round_trip)
     undefined, is_ever_defined = None, False
@@ -41,20 +41,20 @@ def find_counterexample(rule: Rule, property: str, quadratic: bool) -> Finding |
     return None if is_ever_defined else undefined
 
 
-def _points(search: Search) -> Iterator[Point]:
+def _points(search: CounterexampleSearch) -> Iterator[TrialPoint]:
     """Plain ones in low dimensions first, since they are the easiest to check by hand."""
     bold = (search.points([1, 2, 3] * 8, boldness) for boldness in (0.2, 0.5, 0.8, 1.0))
     return chain(search.points([1] * 3 + [2] * 6 + [3] * 3), *bold, search.points([4, 5, 6]))
 
 
-def _volume(point: Point, _: str) -> Finding | None:
+def _volume(point: TrialPoint, _: str) -> Finding | None:
     J = point.jacobian()
     if point.rule.flow:
         return _differing("The divergence", J.trace(), arb(0))
     return _differing("|det J|", abs(J.det()), arb(1))
 
 
-def _form(point: Point, property: str) -> Finding | None:
+def _form(point: TrialPoint, property: str) -> Finding | None:
     """Swapping the two vectors changes only the sign of Omega, so their order does not matter."""
     J, flow = point.jacobian(), point.rule.flow
     d = J.nrows() // 2
@@ -70,7 +70,7 @@ def _form(point: Point, property: str) -> Finding | None:
     return None
 
 
-def _round_trip(point: Point, property: str) -> Finding | None:
+def _round_trip(point: TrialPoint, property: str) -> Finding | None:
     rule, evaluate = point.rule, point.evaluator()
     mirror = mirror_of(rule, property)
     back, expected = mirror.round_trip(rule)
@@ -84,7 +84,7 @@ def _round_trip(point: Point, property: str) -> Finding | None:
     return None
 
 
-def _no_way_back(point: Point, property: str) -> str | None:
+def _no_way_back(point: TrialPoint, property: str) -> str | None:
     rule = point.rule
     for needed in requirements(*mirror_of(rule, property).round_trip(rule)[0].values()):
         with suppress(Undefined):

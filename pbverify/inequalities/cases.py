@@ -26,7 +26,7 @@ from pbverify.inequalities.prover import (
 )
 from pbverify.inequalities.sampling import Region
 from pbverify.inequalities.solving import Graph, without_logarithms, zeros
-from pbverify.inequalities.statement import Problem
+from pbverify.inequalities.statement import Conjecture
 
 _DEPTH = SIDE_DEPTH + 1
 _PATIENCE = 700
@@ -58,7 +58,7 @@ class _Undecided(Exception):
 
 
 class Branches:
-    def __init__(self, problem: Problem, prover: Prover) -> None:
+    def __init__(self, problem: Conjecture, prover: Prover) -> None:
         self.problem, self.prover = problem, prover
         self.by_continuity = True  # leave out an edge if the claim extends to it from inside
         self.splitter = Splitter(self._read, self._signs, _on_side, self._is_empty, self._tie)

@@ -22,11 +22,11 @@ from pbverify.inequalities.sampling import (
     draws,
     inside,
 )
-from pbverify.inequalities.statement import Problem
+from pbverify.inequalities.statement import Conjecture
 from pbverify.rules.syntax import Tree
 
 
-def failing_claims(problem: Problem, values: Values) -> list[Tree] | None:
+def failing_claims(problem: Conjecture, values: Values) -> list[Tree] | None:
     """The claims that are certainly false at a point. None unless it is certainly in the domain."""
     meaning = Meaning({name: number(value) for name, value in values.items()}, constant_sign)
     try:
@@ -52,7 +52,7 @@ def completed(free: Values, eliminated: dict[str, Form]) -> Values | None:
     return None if any(value is None for value in exact.values()) else {**free, **exact}
 
 
-def simplified(problem: Problem, values: Values) -> Values:
+def simplified(problem: Conjecture, values: Values) -> Values:
     """A counterexample nearby with shorter numbers."""
     for name in problem.names:
         value = values[name]

@@ -30,7 +30,7 @@ from pbverify.inequalities.result import Conclusion
 from pbverify.inequalities.sampling import Values
 from pbverify.inequalities.search import ROUNDS, Attempts, ProofSearch, Shown, points
 from pbverify.inequalities.series import as_sums
-from pbverify.inequalities.statement import Problem
+from pbverify.inequalities.statement import Conjecture
 from pbverify.inequalities.trees import show
 from pbverify.precision import working_precision
 from pbverify.rules.expr import COMPARISONS
@@ -45,7 +45,7 @@ _LEGEND = (
 
 
 def decide(
-    problem: Problem,
+    problem: Conjecture,
     rounds: int = len(ROUNDS),
     progress: Callable[[Conclusion], None] = lambda _: None,
 ) -> Conclusion:
@@ -64,7 +64,7 @@ def decide(
 
 
 def _in_numbers(
-    problem: Problem, attempts: Attempts, rounds: int
+    problem: Conjecture, attempts: Attempts, rounds: int
 ) -> Iterator[tuple[Conclusion, bool]]:
     """A judgement for each round, with whether it is the last."""
     plain = attempts.search(problem, hasty=False)
@@ -91,7 +91,7 @@ def _in_numbers(
             yield _vacuous(shown), True
 
 
-def _at_once(problem: Problem, attempts: Attempts, effort: int, is_slow: bool) -> Shown | None:
+def _at_once(problem: Conjecture, attempts: Attempts, effort: int, is_slow: bool) -> Shown | None:
     """The generalisations that are likely to be quicker than the problem's own first round."""
     for generalise in (as_sums, for_any_power) * is_slow + (with_named_parts,):
         if (shown := generalise(problem, attempts, effort)) and not _narrowing(problem, shown):
@@ -100,7 +100,7 @@ def _at_once(problem: Problem, attempts: Attempts, effort: int, is_slow: bool) -
 
 
 def _more_generally(
-    problem: Problem, attempts: Attempts, plain: ProofSearch, effort: int
+    problem: Conjecture, attempts: Attempts, plain: ProofSearch, effort: int
 ) -> Shown | None:
     for generalise in _GENERALISATIONS:
         shown = generalise(problem, attempts, effort)
@@ -111,17 +111,17 @@ def _more_generally(
     return None
 
 
-def _narrowing(problem: Problem, shown: Shown) -> set[str]:
+def _narrowing(problem: Conjecture, shown: Shown) -> set[str]:
     """The assumptions of a more general proof that may leave out points of the problem's domain."""
     # Under an `or`, the statement can have a value where one of its parts has none.
     return {text for text, narrows in shown.assumptions.items() if narrows or _has_or(problem)}
 
 
-def _has_or(problem: Problem) -> bool:
+def _has_or(problem: Conjecture) -> bool:
     return any(part.op == "or" for t in (*problem.claims, *problem.givens) for part in t.walk())
 
 
-def _counterexample(problem: Problem, attempts: Attempts) -> Values | None:
+def _counterexample(problem: Conjecture, attempts: Attempts) -> Values | None:
     """Those of lemmas and of more general problems are tried too."""
     found = (search.counterexample for search in attempts.searches.values())
     for values in (values for values in found if values is not None):
@@ -130,16 +130,16 @@ def _counterexample(problem: Problem, attempts: Attempts) -> Values | None:
     return None
 
 
-def _plain_failure(problem: Problem) -> Values | None:
+def _plain_failure(problem: Conjecture) -> Values | None:
     return next((values for values in points(problem) if failing_claims(problem, values)), None)
 
 
-def _has_point(problem: Problem) -> bool:
+def _has_point(problem: Conjecture) -> bool:
     return any(failing_claims(problem, values) is not None for values in points(problem))
 
 
 def _in_dimensions(
-    problem: Problem, attempts: Attempts, rounds: int
+    problem: Conjecture, attempts: Attempts, rounds: int
 ) -> Iterator[tuple[Conclusion, bool]]:
     arrays = problem.arrays
     assert arrays is not None
@@ -171,7 +171,7 @@ def _in_dimensions(
             yield _vacuous(shown), True
 
 
-def _is_narrowed_anyway(problem: Problem, attempts: Attempts) -> bool:
+def _is_narrowed_anyway(problem: Conjecture, attempts: Attempts) -> bool:
     """Whether it is so in one dimension too, as for x^p with a real p, and not for x^d."""
     line = attempts.search(Instance(problem, 0, 1).problem).advance(1)
     return line.inhabited and any(line.cases.assumptions.values()) and not _has_or(problem)
@@ -194,7 +194,7 @@ def _notation(arrays: Arrays) -> str:
     return f"{', '.join(names)}.{basis * (len(set(arrays.shapes.values())) > 1)}"
 
 
-def _instances(problem: Problem, attempts: Attempts, effort: int) -> Iterator[Instance]:
+def _instances(problem: Conjecture, attempts: Attempts, effort: int) -> Iterator[Instance]:
     """Small dimensions, and large ones in which the statement seems to fail."""
     yield from (Instance(problem, 0, 1), Instance(problem, 1, 2))
     for singles in (0, 1):
@@ -206,14 +206,14 @@ def _instances(problem: Problem, attempts: Attempts, effort: int) -> Iterator[In
         yield Instance(problem, 2, 3)
 
 
-def _failing_point(problem: Problem, attempts: Attempts, effort: int) -> Values | None:
+def _failing_point(problem: Conjecture, attempts: Attempts, effort: int) -> Values | None:
     search = attempts.search(problem)
     if search.effort == 0 and (values := _plain_failure(problem)) is not None:
         return values
     return search.advance(effort).counterexample
 
 
-def _has_instance(problem: Problem, attempts: Attempts) -> bool:
+def _has_instance(problem: Conjecture, attempts: Attempts) -> bool:
     def candidates() -> Iterator[Instance]:
         yield from (Instance(problem, size - 1, size) for size in (1, 2, 3))
         for loose in (Instance(problem, singles, None) for singles in (0, 1)):
@@ -241,7 +241,7 @@ def _vacuous(shown: Shown) -> Conclusion:
     return Conclusion("unknown", reason, None, list(shown.assumptions))
 
 
-def _refuted(problem: Problem, values: Values, assumptions: dict[str, bool]) -> Conclusion:
+def _refuted(problem: Conjecture, values: Values, assumptions: dict[str, bool]) -> Conclusion:
     """The point is in the domain, so it meets each assumption but those that narrow the domain."""
     claim = (failing_claims(problem, values) or problem.claims)[0]
     reason = f"{show(claim)} is false{' there' * bool(values)}, by exact and ball arithmetic."

@@ -12,7 +12,7 @@ from dataclasses import replace
 from flint import fmpz
 
 from pbverify.inequalities.search import Attempts, Shown, domain
-from pbverify.inequalities.statement import Problem, posed
+from pbverify.inequalities.statement import Conjecture, posed
 from pbverify.inequalities.trees import (
     combine,
     divergences,
@@ -33,7 +33,7 @@ _NEAR = 2  # exponents this close to the large one are taken to move with it
 _BOUNDS = ("x >= 0", "x > 0", "x >= 1", "x > 1"), ("x <= 1", "x < 1", "x <= 0", "x < 0")
 
 
-def large_power(problem: Problem) -> int:
+def large_power(problem: Conjecture) -> int:
     """The largest whole exponent of a sum of unknowns, or 0 if none is large."""
     exponents = [
         abs(n)
@@ -44,7 +44,7 @@ def large_power(problem: Problem) -> int:
     return max((n for n in exponents if n >= _LARGE_POWER), default=0)
 
 
-def for_any_power(problem: Problem, attempts: Attempts, effort: int) -> Shown | None:
+def for_any_power(problem: Conjecture, attempts: Attempts, effort: int) -> Shown | None:
     """Prove (a + b)^50 <= 2^49*(a^50 + b^50) with N for 50, so that nothing is expanded."""
     if not (n := large_power(problem)):
         return None
@@ -81,7 +81,7 @@ def for_any_power(problem: Problem, attempts: Attempts, effort: int) -> Shown | 
     return shown and _in_old_names(shown, {letter: integer(n)}).under(heading, "a general exponent")
 
 
-def with_named_parts(problem: Problem, attempts: Attempts, effort: int) -> Shown | None:
+def with_named_parts(problem: Conjecture, attempts: Attempts, effort: int) -> Shown | None:
     """Name a quantity that is written out several times, and forget all of it but its range."""
     for general, lemmas, parts in reversed(list(_namings(problem, attempts))):
         if shown := attempts.prove(general.claims, general.givens, effort):
@@ -92,8 +92,8 @@ def with_named_parts(problem: Problem, attempts: Attempts, effort: int) -> Shown
 
 
 def _namings(
-    problem: Problem, attempts: Attempts
-) -> Iterator[tuple[Problem, Shown, dict[str, Tree]]]:
+    problem: Conjecture, attempts: Attempts
+) -> Iterator[tuple[Conjecture, Shown, dict[str, Tree]]]:
     """Ever more general problems, each with the proofs of its new givens, and the parts named."""
     lemmas, parts, original = Shown(), dict[str, Tree](), problem
     while (part := _repeated_part(problem)) is not None:
@@ -111,7 +111,7 @@ def _namings(
         yield problem, lemmas, parts
 
 
-def _repeated_part(problem: Problem) -> Tree | None:
+def _repeated_part(problem: Conjecture) -> Tree | None:
     """The longest one whose naming takes a variable out of the claims."""
     compound = [part for part in _parts(problem) if part.args and part.op not in COMPARISONS]
     counts = Counter(map(show, compound))
@@ -125,7 +125,7 @@ def _repeated_part(problem: Problem) -> Tree | None:
     return None
 
 
-def _naming(problem: Problem, part: Tree, letter: str) -> Problem:
+def _naming(problem: Conjecture, part: Tree, letter: str) -> Conjecture:
     text = show(part)
 
     def named(tree: Tree) -> Tree:
@@ -133,14 +133,14 @@ def _naming(problem: Problem, part: Tree, letter: str) -> Problem:
             tree, lambda t: name(letter) if t.op == part.op and show(t) == text else None
         )
 
-    return Problem(tuple(map(named, problem.claims)), tuple(map(named, problem.givens)))
+    return Conjecture(tuple(map(named, problem.claims)), tuple(map(named, problem.givens)))
 
 
 def _holding(givens: tuple[Tree, ...], letter: str) -> list[Tree]:
     return [given for given in givens if letter in variables(given)]
 
 
-def with_named_floors(problem: Problem, attempts: Attempts, effort: int) -> Shown | None:
+def with_named_floors(problem: Conjecture, attempts: Attempts, effort: int) -> Shown | None:
     """Keep of n = floor(x) that n <= x < n + 1, and that integers differ by at least 1."""
     facts: dict[str, Tree] = {}
     stated = set(map(show, problem.givens))
@@ -177,7 +177,7 @@ _WEAK = {"<=": "a < b + 1", ">=": "a > b - 1", "==": "b - 1 < a < b + 1"}
 _STRONG = {"<": "a <= b - 1", ">": "a >= b + 1", "!=": "abs(a - b) >= 1"}
 
 
-def _parts(problem: Problem) -> list[Tree]:
+def _parts(problem: Conjecture) -> list[Tree]:
     return [part for tree in (*problem.claims, *problem.givens) for part in tree.walk()]
 
 
@@ -187,7 +187,7 @@ def _whole(tree: Tree) -> int | None:
     return int(tree.number) if tree.op == "number" and tree.number.denominator == 1 else None
 
 
-def _unused(problem: Problem, letter: str) -> str:
+def _unused(problem: Conjecture, letter: str) -> str:
     return _unused(problem, f"{letter}_") if letter in problem.names else letter
 
 

@@ -13,7 +13,7 @@ from flint import fmpq
 from pbverify.inequalities.arrays import INDEX, Arrays, entries, entry_of
 from pbverify.inequalities.counterexamples import failing_claims
 from pbverify.inequalities.sampling import Values
-from pbverify.inequalities.statement import Problem, posed
+from pbverify.inequalities.statement import Conjecture, posed
 from pbverify.inequalities.trees import call, filled, integer, joined, name, replaced, variables
 from pbverify.rules.syntax import Tree
 
@@ -28,7 +28,7 @@ class Instance:
     Without a `size`, the dimension is a real variable. That only serves to find one worth trying.
     """
 
-    general: Problem
+    general: Conjecture
     singles: int
     size: int | None
 
@@ -38,7 +38,7 @@ class Instance:
         return self.general.arrays
 
     @cached_property
-    def problem(self) -> Problem:
+    def problem(self) -> Conjecture:
         d = name(self.arrays.dimension)
         values = {} if self.size is None else {self.arrays.dimension: integer(self.size)}
         rest = filled("d - n", d=d, n=integer(self.singles))

@@ -19,7 +19,7 @@ from pbverify.inequalities.monotone import monotone, plane_in
 from pbverify.inequalities.proofs import Proof, ProofStep
 from pbverify.inequalities.prover import OutOfWork, Prover, Strategy
 from pbverify.inequalities.sampling import Values
-from pbverify.inequalities.statement import Problem, posed
+from pbverify.inequalities.statement import Conjecture, posed
 from pbverify.inequalities.trees import show
 from pbverify.precision import working_precision
 from pbverify.rules.syntax import Tree
@@ -110,7 +110,7 @@ class ProofSearch:
     fallback gets each goal that is left.
     """
 
-    def __init__(self, problem: Problem, hasty: bool) -> None:
+    def __init__(self, problem: Conjecture, hasty: bool) -> None:
         self.problem, self.hasty = problem, hasty
         self.fallback: Fallback | None = None
         self.prover = Prover(problem.names, _CAUTIOUS)
@@ -279,7 +279,7 @@ class Attempts:
         return all(search.is_over for search in self.searches.values())
 
     def search(
-        self, problem: Problem, hasty: bool = True, context: Sequence[Tree] = ()
+        self, problem: Conjecture, hasty: bool = True, context: Sequence[Tree] = ()
     ) -> ProofSearch:
         """`context` is all else that a fallback of this search may rely on."""
         key = repr([[*map(show, trees)] for trees in (problem.claims, problem.givens, context)])
@@ -304,7 +304,7 @@ class Attempts:
         return best
 
 
-def domain(problem: Problem) -> Shown:
+def domain(problem: Conjecture) -> Shown:
     """No steps, but the assumptions under which the problem's parts are defined."""
     prover = Prover(problem.names, _CAUTIOUS)
     prover.budget, cases = _CASES_BUDGET, Branches(problem, prover)
@@ -315,13 +315,13 @@ def domain(problem: Problem) -> Shown:
     return Shown((), cases.assumptions)
 
 
-def points(problem: Problem, count: int = 60) -> Iterator[Values]:
+def points(problem: Conjecture, count: int = 60) -> Iterator[Values]:
     """A few rational points, simple ones first, that are likely to meet the givens."""
     yield from (dict.fromkeys(problem.names, fmpq(n)) for n in (1, 0))
     prover = Prover(problem.names, _CAUTIOUS)
     prover.budget, found = _CASES_BUDGET // 10, []
     with suppress(OutOfWork, Stalled):
-        for case in islice(Branches(Problem((), problem.givens), prover), 8):
+        for case in islice(Branches(Conjecture((), problem.givens), prover), 8):
             found += [(point, case.values) for point in prover.samples(case.cell.region)]
     found.sort(key=lambda pair: _height(pair[0]))
     exact = (completed(point.values, eliminated) for point, eliminated in found)

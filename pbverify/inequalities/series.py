@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from pbverify.inequalities.arrays import INDEX, Arrays, EntryFold
 from pbverify.inequalities.dimensions import in_every_dimension
 from pbverify.inequalities.search import Attempts, Shown, domain
-from pbverify.inequalities.statement import Problem, posed
+from pbverify.inequalities.statement import Conjecture, posed
 from pbverify.inequalities.trees import (
     combine,
     divergences,
@@ -30,7 +30,7 @@ from pbverify.rules.syntax import Tree
 _COUNT = "count'"  # which no statement can use
 
 
-def as_sums(problem: Problem, attempts: Attempts, effort: int) -> Shown | None:
+def as_sums(problem: Conjecture, attempts: Attempts, effort: int) -> Shown | None:
     lengths = {len(operands(part, "+")) for claim in problem.claims for part in claim.walk()}
     # Two terms are usually quicker as they stand, so they wait for a later round.
     for length in sorted(lengths - ({1} if effort > 2 else {1, 2}), reverse=True)[:2]:

@@ -36,7 +36,7 @@ _NEVER_VARIABLES = "abs atan atanh cos cosh exp kl log max min sin sinh sqrt tan
 
 
 @dataclass(frozen=True)
-class Problem:
+class Conjecture:
     """Each of `claims` is to hold wherever all of `givens` do. Neither holds a `not`.
 
     With `arrays`, some names stand for an entry of a vector, or for a sum over the entries.
@@ -52,16 +52,16 @@ class Problem:
         return sorted(variables(*self.givens, *self.claims))
 
 
-def posed(claims: Iterable[Tree], givens: Iterable[Tree]) -> Problem:
+def posed(claims: Iterable[Tree], givens: Iterable[Tree]) -> Conjecture:
     # Plain conditions come first, since they keep the functions in the others defined.
     def difficulty(tree: Tree) -> tuple[bool, int]:
         return any(part.op == "call" for part in tree.walk()), tree.depth
 
     distinct = {show(given): given for given in _conjuncts(givens)}
-    return Problem(tuple(_conjuncts(claims)), tuple(sorted(distinct.values(), key=difficulty)))
+    return Conjecture(tuple(_conjuncts(claims)), tuple(sorted(distinct.values(), key=difficulty)))
 
 
-def read(statement: str, given: Sequence[str]) -> Problem:
+def read(statement: str, given: Sequence[str]) -> Conjecture:
     if len(given) > MAX_CONDITIONS:
         raise InputError(f"there are {len(given):,} conditions; the limit is {MAX_CONDITIONS}.")
     written = [parse_expression(statement)]
@@ -88,7 +88,7 @@ def read(statement: str, given: Sequence[str]) -> Problem:
     plain = posed([reader.condition(claim)], givens)
     notes = [note for constant, note in CONSTANTS.items() if constant in used] + reader.notes()
     notes += _look_alikes(written)
-    return Problem(plain.claims, plain.givens, reader.arrays(), tuple(notes))
+    return Conjecture(plain.claims, plain.givens, reader.arrays(), tuple(notes))
 
 
 def _look_alikes(trees: list[Tree]) -> list[str]:

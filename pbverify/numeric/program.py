@@ -21,7 +21,7 @@ BATCH, END_TIME = "batch()", "end()"
 DISTURBANCE_STREAM, NOISE_STREAM = 2**32 - 1, 2**32 - 2
 
 
-class Failure(IntEnum):
+class FailedCheck(IntEnum):
     NONE = 0
     DIVERGED = 1  # the state is not finite, or a solver gave up
     OUTSIDE = 2  # of the rule's assumptions on the state

@@ -17,11 +17,11 @@ from pbverify.numeric import response, rest, round_trip, turning
 from pbverify.numeric.disturbance import DISTURBANCES, Disturbance, Noise
 from pbverify.numeric.evaluate import Evaluator, Hyper, State
 from pbverify.numeric.motion import Charged, Flow, Motion, Step
-from pbverify.numeric.program import BATCH, END_TIME, Carry, Context, Failure, Program
+from pbverify.numeric.program import BATCH, END_TIME, Carry, Context, FailedCheck, Program
 from pbverify.numeric.step import dimension_of
 from pbverify.numeric.threads import lapack_threads_for
 
-__all__ = ["BATCH", "END_TIME", "Carry", "Context", "Failure", "Program"]
+__all__ = ["BATCH", "END_TIME", "Carry", "Context", "FailedCheck", "Program"]
 
 CHUNK = 64
 
@@ -35,7 +35,7 @@ class _Taken(NamedTuple):
     """A step, as the kind of run accounts for it."""
 
     charged: Charged
-    checks: dict[Failure, Array]  # each is true where it passes
+    checks: dict[FailedCheck, Array]  # each is true where it passes
     basis: State | None = None
     repeats: Array | int = 1  # for how many steps an error in this one goes on acting
 
@@ -100,7 +100,7 @@ def _advance(
     if program.route is None:
         after = kind(program, carry, inputs, context, None).move(carry.state)
         finite = jnp.isfinite(_total(after))
-        return _unless_failed(carry._replace(state=after), {Failure.DIVERGED: finite})
+        return _unless_failed(carry._replace(state=after), {FailedCheck.DIVERGED: finite})
     motion = kind(program, carry, inputs, context, disturbance)
     taken = _whole_state(motion) if carry.basis is None else _from_rest(motion, carry.basis)
     error = _round_trip_error(motion, taken.charged.state) if program.round_trip else jnp.zeros(())
@@ -114,20 +114,20 @@ def _advance(
         tallies["volume"] += jnp.maximum(now, 0) - jnp.maximum(before, 0)
     total = _total(after)
     checks = {
-        Failure.OUTSIDE: taken.checks.get(Failure.OUTSIDE, jnp.asarray(True)),
-        Failure.DIVERGED: ~jnp.isnan(total),
-        Failure.ROUND_TRIP: error <= round_trip.TOLERANCE,
-        Failure.VOLUME: jnp.isfinite(tallies["volume"]),
-        Failure.DIGITS: jnp.isfinite(total) & (taken.charged.error <= _WORST_ROUNDING),
+        FailedCheck.OUTSIDE: taken.checks.get(FailedCheck.OUTSIDE, jnp.asarray(True)),
+        FailedCheck.DIVERGED: ~jnp.isnan(total),
+        FailedCheck.ROUND_TRIP: error <= round_trip.TOLERANCE,
+        FailedCheck.VOLUME: jnp.isfinite(tallies["volume"]),
+        FailedCheck.DIGITS: jnp.isfinite(total) & (taken.charged.error <= _WORST_ROUNDING),
     }
     if program.round_trip or (program.watch_folds and motion.duration is None):
-        checks[Failure.TOO_FINE] = round_trip.is_straight(program.rule, motion.value)
+        checks[FailedCheck.TOO_FINE] = round_trip.is_straight(program.rule, motion.value)
     error = jnp.maximum(carry.round_trip_error, error)
     reached = Carry(after, carry.k, tallies, carry.failure, error, taken.basis)
     return _unless_failed(reached, checks | taken.checks)
 
 
-def _unless_failed(reached: Carry, checks: Mapping[Failure, Array]) -> Carry:
+def _unless_failed(reached: Carry, checks: Mapping[FailedCheck, Array]) -> Carry:
     """Counts the step, or names the first check that did not pass. A NaN passes none."""
     failure = jnp.select([~passed for passed in checks.values()], list(checks))
     failure = failure.astype(reached.failure.dtype)
@@ -145,7 +145,7 @@ def _whole_state(motion: Motion) -> _Taken:
     value = Evaluator(motion.objective, dimension_of(rule, state), {**motion.names, **state})
     for assumption in filter(rule.reads_state, rule.assumptions):
         inside &= jnp.all(value(assumption) == 1)
-    return _Taken(motion.charged(), {Failure.OUTSIDE: inside})
+    return _Taken(motion.charged(), {FailedCheck.OUTSIDE: inside})
 
 
 def _from_rest(motion: Motion, basis: State) -> _Taken:
@@ -155,7 +155,7 @@ def _from_rest(motion: Motion, basis: State) -> _Taken:
     if motion.program.watch_folds and weights:
         sensitivities = basis[weights], rest.by_variable(basis, columns)[weights]
         kept = turning.keeps_orientation(*sensitivities)
-        checks[Failure.FOLD] = kept & motion.crosses_no_fold(weights, after[weights])
+        checks[FailedCheck.FOLD] = kept & motion.crosses_no_fold(weights, after[weights])
     basis, charge = rest.renewed(basis, columns)
     return _Taken(Charged(after, {"volume": lost + charge}), checks, basis, motion.k + 1)
 

@@ -36,7 +36,7 @@ _PRICE_OF_DOUBLING = 0.005  # the gain in the bound that is worth twice the time
 _SCAN = 12  # step sizes tried in each direction, each four times the last
 
 
-class Point(NamedTuple):
+class Choice(NamedTuple):
     """A setting of all that is searched. Those that were given stay at 0."""
 
     widths: tuple[int, ...] = ()  # an index into each grid
@@ -47,7 +47,7 @@ class Point(NamedTuple):
     wary: int = 0  # 1 if rehearsals put no trust in the result
 
 
-Move = Callable[[Point, int], Point]  # in the direction 1 or -1
+Move = Callable[[Choice, int], Choice]  # in the direction 1 or -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +71,9 @@ class Search:
     _scores: dict[object, float] = field(default_factory=dict)
     _surveys: dict[tuple[Any, ...], Survey] = field(default_factory=dict)
 
-    def best(self) -> tuple[Point, float]:
+    def best(self) -> tuple[Choice, float]:
         """With its estimate of the bound, which is infinite if there was nothing to search."""
-        point = Point(self._first_widths())
+        point = Choice(self._first_widths())
         if not (self.grids or self.step_size or self.free_steps):
             return point, inf
         if self.step_size:
@@ -85,13 +85,13 @@ class Search:
         point = self._descend(point, self._score, moves, rehearsed)
         return point, self._score(point)
 
-    def hyper_at(self, point: Point) -> dict[str, float]:
+    def hyper_at(self, point: Choice) -> dict[str, float]:
         return {self.step_size: float(f"{2 ** (point.pace / 2):.3g}")} if self.step_size else {}
 
-    def steps_at(self, point: Point) -> int:
+    def steps_at(self, point: Choice) -> int:
         return max(int(self.steps * 2.0**point.length), min(self.steps, 1))
 
-    def _stages_at(self, point: Point) -> Stages:
+    def _stages_at(self, point: Choice) -> Stages:
         stages = replace(self.stages, count=max(self.stages.count - 2 * point.fewer, 1))
         if point.wary:
             stages = replace(stages, trust=0.0)
@@ -100,12 +100,12 @@ class Search:
         later = [stages.shrink / 2 ** (point.early * (g == HIDDEN)) for g in groups(self.model)]
         return replace(stages, first=self.model.weights_only([1 - share for share in later]))
 
-    def instalments(self, hyper: Mapping[str, float], steps: int, point: Point) -> Instalments:
+    def instalments(self, hyper: Mapping[str, float], steps: int, point: Choice) -> Instalments:
         """For the widths and the stages at this point."""
         found = self._survey(hyper, steps, point)
         return self._stages_at(point).instalments(steps, found, self.model)
 
-    def _survey(self, hyper: Mapping[str, float], steps: int, point: Point) -> Survey:
+    def _survey(self, hyper: Mapping[str, float], steps: int, point: Choice) -> Survey:
         """One that shows no weight decay serves all step sizes within a factor of four."""
         if not self.stages.survey or steps < 2:
             return no_survey(steps, len(self.model.sizes))
@@ -125,7 +125,7 @@ class Search:
         self.checkpoints.save(key, [found.marks, found.pace, found.left])
         return self._surveys.setdefault(key, found)
 
-    def score_with(self, hyper: Mapping[str, float], steps: int, point: Point) -> float:
+    def score_with(self, hyper: Mapping[str, float], steps: int, point: Choice) -> float:
         """The bound of a trial with rehearsals, with a slope where every bound is vacuous."""
 
         def score(draw: int) -> float:
@@ -145,13 +145,13 @@ class Search:
         nats = max(nats, 0.0)
         return self.bound(weights, nats) + 0.01 * log1p(nats / self.rows) if nats < inf else inf
 
-    def _score(self, point: Point) -> float:
+    def _score(self, point: Choice) -> float:
         return self.score_with(self.hyper_at(point), self.steps_at(point), point)
 
-    def _plain_score(self, point: Point) -> float:
+    def _plain_score(self, point: Choice) -> float:
         return self._remembered(("plain", point), lambda: self._sloped(*self._plain_run(point)))
 
-    def _plain_run(self, point: Point) -> tuple[np.ndarray, float]:
+    def _plain_run(self, point: Choice) -> tuple[np.ndarray, float]:
         """The weights, and a guess at the nats."""
         start, hyper, steps = self.start(point.widths), self.hyper_at(point), self.steps_at(point)
         plan, loop = self.instalments(hyper, steps, point), self.loop(hyper, steps)
@@ -208,7 +208,7 @@ class Search:
         index = bisect_left(factors, True, key=lambda factor: not objective(factor) <= limit)
         return at(factors[index - 1] if 0 < index < len(factors) else 2.0)
 
-    def _first_pace(self, point: Point) -> int:
+    def _first_pace(self, point: Choice) -> int:
         """The best of some short runs, from one that hardly moves to one that goes too far."""
         short = point._replace(length=-3)
         run = lru_cache(1)(lambda pace: self._plain_run(short._replace(pace=pace)))
@@ -268,7 +268,7 @@ class Search:
         if "count" not in self.fixed:
             yield lambda point, way: point._replace(fewer=point.fewer + way)
 
-    def _allows(self, point: Point) -> bool:
+    def _allows(self, point: Choice) -> bool:
         longest = (
             _MOST_DOUBLINGS if self.is_cheap and not self.step_size else _MOST_DOUBLINGS_IF_COSTLY
         )
@@ -277,11 +277,11 @@ class Search:
         return in_grids and -5 <= point.length <= longest and min(point.early, point.fewer) >= 0
 
     def _descend(
-        self, point: Point, score: Callable[[Point], float], moves: list[Move], trials: int
-    ) -> Point:
+        self, point: Choice, score: Callable[[Choice], float], moves: list[Move], trials: int
+    ) -> Choice:
         """Follow each move for as long as it helps, until none does or the trials are spent."""
 
-        def cost(at: Point) -> float:
+        def cost(at: Choice) -> float:
             doublings = max(at.length, 0) + self.pace_takes_time * at.pace / 2
             return score(at) + _PRICE_OF_DOUBLING * doublings
 

@@ -11,7 +11,7 @@ from pbverify.rules.expr import ZERO, Expr, nodes
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.assumptions import needed, stated
 from pbverify.symbolic.claims import Judgement, judge_claim
-from pbverify.symbolic.counterexamples import Search
+from pbverify.symbolic.counterexamples import CounterexampleSearch
 from pbverify.symbolic.explanation import explain
 from pbverify.symbolic.formula import write_formula
 from pbverify.symbolic.injectivity import decide_injectivity, unknown
@@ -76,7 +76,9 @@ class Analysis:
             prove_equal(self._jacobian, formula)
             return _Derived(formula, is_proved=True)
         with suppress(Stalled), time_limit():
-            search = Search(self.rule, formula, "quadratic" if self.quadratic else "general")
+            search = CounterexampleSearch(
+                self.rule, formula, "quadratic" if self.quadratic else "general"
+            )
             compared = list(search.outcomes([1, 2, 3] * 4))
             if compared and not any(found.differs for found in compared):
                 return _Derived(formula)

@@ -48,7 +48,7 @@ class DualMatrix:
     slopes: Sequence[Matrix] = ()
 
 
-class Evaluator:
+class BallEvaluator:
     """`functions` holds the objective (under None), each potential, and each function's entries."""
 
     def __init__(
@@ -251,7 +251,7 @@ def _scalar(op: str, xs: Sequence[Ball], varying: list[bool]) -> tuple[Ball, lis
 
 def _tabulated(row: Function, x: Ball, may_tie: bool) -> tuple[Ball, list[Any]]:
     def at_x(formula: Expr) -> Ball:
-        evaluate = Evaluator(1, {}, {_X: Dual([x])})
+        evaluate = BallEvaluator(1, {}, {_X: Dual([x])})
         return evaluate(formula).entries[0]
 
     value = row.evaluate("arb", x)

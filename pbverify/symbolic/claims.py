@@ -9,7 +9,7 @@ from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.rules.expr import MINUS_INFINITY, Expr
 from pbverify.rules.rule import Rule
 from pbverify.symbolic.assumptions import objectives, stated
-from pbverify.symbolic.counterexamples import Comparison, Search
+from pbverify.symbolic.counterexamples import BothSides, CounterexampleSearch
 from pbverify.symbolic.diagnosis import describe, likely_slip
 from pbverify.symbolic.witness import is_defined_in_every_dimension
 
@@ -26,7 +26,7 @@ def judge_claim(
     rule: Rule, claim: Expr, quadratic: bool, prove: Callable[[Expr], tuple[str, ...]]
 ) -> Judgement:
     """`prove` gives what its proof assumes beyond the rule's own statements, or stalls."""
-    search = Search(rule, claim, "quadratic" if quadratic else "general")
+    search = CounterexampleSearch(rule, claim, "quadratic" if quadratic else "general")
     assumptions = stated(rule, quadratic)
     # The search goes first. It is independent of the algebra, so it also guards every proof.
     with suppress(Stalled), time_limit():
@@ -61,7 +61,9 @@ def _proved(rule: Rule, claim: Expr, quadratic: bool) -> str:
     return f"The claim and the derived {what} are identical for {scope}."
 
 
-def _refuted(search: Search, found: Comparison, assumptions: tuple[str, ...]) -> Judgement:
+def _refuted(
+    search: CounterexampleSearch, found: BothSides, assumptions: tuple[str, ...]
+) -> Judgement:
     reason = "At this point the two values differ by more than their error bounds."
     with suppress(Stalled):
         reason = f"{reason} {likely_slip(search, found)}".strip()

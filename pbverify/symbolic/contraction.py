@@ -15,7 +15,7 @@ from pbverify.algebra.signs import NEGATIVE, POSITIVE
 from pbverify.rules.expr import name
 from pbverify.symbolic.continuity import is_continuous, is_defined, is_smooth
 from pbverify.symbolic.differentials import differentiate
-from pbverify.symbolic.elimination import Loop, reduce
+from pbverify.symbolic.elimination import FeedbackLoop, reduce
 from pbverify.symbolic.gains import (
     Unbounded,
     Uniqueness,
@@ -89,12 +89,12 @@ def _small_gain(system: System) -> Uniqueness:
     )
 
 
-def _is_constant(algebra: Algebra, loop: Loop) -> bool:
+def _is_constant(algebra: Algebra, loop: FeedbackLoop) -> bool:
     is_fixed = all(x == algebra.ones or is_declared(algebra, x) for x in loop.operators)
     return is_fixed and not any(varying(algebra, gain) for row in loop.gains for gain in row)
 
 
-def _is_regular(algebra: Algebra, loop: Loop) -> bool:
+def _is_regular(algebra: Algebra, loop: FeedbackLoop) -> bool:
     """Whether its determinant is det p(P), with P positive definite and p(x) != 0 for x > 0."""
     if (found := as_polynomial(algebra, loop)) is None:
         return False

@@ -14,9 +14,9 @@ from pbverify.algebra.limits import Undefined
 from pbverify.precision import working_precision
 from pbverify.rules.expr import MINUS_INFINITY, Expr, Kind, name, next_value, nodes
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.balls import Dual, DualMatrix, Evaluator
+from pbverify.symbolic.balls import BallEvaluator, Dual, DualMatrix
 from pbverify.symbolic.polynomials import Matrix, RidgeSum, column, diagonal
-from pbverify.symbolic.sampling import Sampler, Values, as_leaves
+from pbverify.symbolic.sampling import TrialSampler, Values, as_leaves
 
 MAX_DIMENSION = 130
 _BITS = 512
@@ -36,29 +36,29 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BothSides:
     """Both sides at a point. `true` is None if det J is too close to zero to have a logarithm."""
 
-    point: "Point"
+    point: "TrialPoint"
     true: Ball | None
     claimed: Ball | None  # None for -inf
     differs: bool
 
 
-class Search:
+class CounterexampleSearch:
     def __init__(self, rule: Rule, claim: Expr, family: Family = "general") -> None:
         self.rule, self.claim, self.family = rule, claim, family
         self.random = random.Random(0)
-        self.sampler = Sampler(rule, claim, self.random)
+        self.sampler = TrialSampler(rule, claim, self.random)
         # Enough bits to see the smallest number in the claim, squared.
         heights = (max(c.numerator, c.denominator).bit_length() for c in self.sampler.constants)
         self.bits = _BITS + 4 * max(heights) * min(4, sum(p.op == "^" for p in nodes(claim)) + 1)
 
-    def quick(self) -> Comparison | None:
+    def quick(self) -> BothSides | None:
         """Plain points in low dimensions, which give the counterexamples easiest to check."""
         return self._first(self.outcomes([1] * 4 + [2] * 4 + [3] * 2))
 
-    def thorough(self) -> Comparison | None:
+    def thorough(self) -> BothSides | None:
         wide = [*range(4, 13), *(d for d in self.sampler.dimensions(MAX_DIMENSION) if d > 12), 33]
         bold = (self.outcomes([1, 2, 3] * 20, boldness) for boldness in (0.2, 0.5, 0.8, 1.0))
         for outcomes in (self.outcomes([2, 3] * 8), *bold, self.outcomes(wide)):
@@ -67,7 +67,7 @@ class Search:
         return None
 
     @staticmethod
-    def _first(outcomes: Iterator[Comparison]) -> Comparison | None:
+    def _first(outcomes: Iterator[BothSides]) -> BothSides | None:
         return next((outcome for outcome in outcomes if outcome.differs), None)
 
     def outcomes(
@@ -76,7 +76,7 @@ class Search:
         boldness: float = 0.0,
         family: Family | None = None,
         like: Trial | None = None,
-    ) -> Iterator[Comparison]:
+    ) -> Iterator[BothSides]:
         """One for each dimension, where a point is found at which both sides are defined.
 
         The hyperparameters and the clock are those of `like`, if it is given.
@@ -85,13 +85,13 @@ class Search:
         kept = {text: like.values[text] for text in fixed} if like else {}
         return self._at_points(self._compare, dimensions, boldness, family or self.family, kept)
 
-    def points(self, dimensions: list[int], boldness: float = 0.0) -> Iterator["Point"]:
+    def points(self, dimensions: list[int], boldness: float = 0.0) -> Iterator["TrialPoint"]:
         """Points that meet the rule's assumptions. Evaluate them at the precision `bits`."""
         return self._at_points(lambda point: point, dimensions, boldness, self.family, {})
 
     def _at_points(
         self,
-        evaluate: Callable[["Point"], T],
+        evaluate: Callable[["TrialPoint"], T],
         dimensions: list[int],
         boldness: float,
         family: Family,
@@ -146,40 +146,42 @@ class Search:
             ]
         return Trial(d, functions, self.sampler.draw(d, boldness), matrices)
 
-    def _point(self, trial: Trial) -> "Point":
+    def _point(self, trial: Trial) -> "TrialPoint":
         rule = self.rule
         leaves = as_leaves(rule, trial.values, trial.dimension)
         for text, rows in trial.matrices.items():
             leaves[name(text, Kind.MATRIX)] = DualMatrix(arb_mat([[*map(ball, r)] for r in rows]))
-        point = Point(rule, trial, leaves)
+        point = TrialPoint(rule, trial, leaves)
         if any(x.is_zero() for a in rule.assumptions for x in point.evaluator()(a).entries):
             raise Undefined("an assumption fails")
         return point.solved() if rule.implicit else point
 
-    def _compare(self, point: "Point") -> Comparison:
+    def _compare(self, point: "TrialPoint") -> BothSides:
         rule = self.rule
         claimed = None if self.claim is MINUS_INFINITY else point.evaluator()(self.claim).entries[0]
         jacobian = point.jacobian()
         if rule.flow:
             true = jacobian.trace()
-            return Comparison(point, true, claimed, claimed is None or true != claimed)
+            return BothSides(point, true, claimed, claimed is None or true != claimed)
         size = abs(jacobian.det())
         if not size.is_finite():
             raise Undefined("the Jacobian is not finite")
         # Between balls, != and > are true only if they hold for every pair of points.
         if size > 0:
-            return Comparison(point, size.log(), claimed, claimed is None or size.log() != claimed)
-        return Comparison(point, None, claimed, claimed is not None and claimed.exp() > size)
+            return BothSides(point, size.log(), claimed, claimed is None or size.log() != claimed)
+        return BothSides(point, None, claimed, claimed is not None and claimed.exp() > size)
 
 
 @dataclass(frozen=True)
-class Point:
+class TrialPoint:
     rule: Rule
     trial: Trial
     leaves: dict[Expr, Any]
 
-    def evaluator(self, changed: dict[Expr, Any] | None = None) -> Evaluator:
-        return Evaluator(self.trial.dimension, self.trial.functions, self.leaves | (changed or {}))
+    def evaluator(self, changed: dict[Expr, Any] | None = None) -> BallEvaluator:
+        return BallEvaluator(
+            self.trial.dimension, self.trial.functions, self.leaves | (changed or {})
+        )
 
     def jacobian(self) -> Matrix:
         """Of the whole step, in the order of `rule.state`."""
@@ -219,7 +221,7 @@ class Point:
         y = column([entry for leaf in self.unknowns for entry in self.leaves[leaf].entries])
         return y - image, diagonal([1] * y.nrows()) - slope
 
-    def at(self, y: Matrix) -> "Point":
+    def at(self, y: Matrix) -> "TrialPoint":
         entries = iter(y.entries())
         values = {
             leaf: Dual([next(entries) for _ in self.trial.values[leaf.value]])
@@ -227,7 +229,7 @@ class Point:
         }
         return replace(self, leaves=self.leaves | values)
 
-    def solved(self) -> "Point":
+    def solved(self) -> "TrialPoint":
         """With balls that are proved, by Krawczyk's test, to hold a solution of y = F(x, y)."""
         y = column([ball(x) for v in self.rule.implicit for x in self.trial.values[v]]).mid()
         radius = arb(2) ** (-ctx.prec * 3 // 4)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from pbverify.algebra.balls import Ball
 from pbverify.precision import working_precision
 from pbverify.rules.expr import Kind, contains, names_in
-from pbverify.symbolic.counterexamples import Comparison, Family, Point, Search
+from pbverify.symbolic.counterexamples import BothSides, CounterexampleSearch, Family, TrialPoint
 from pbverify.symbolic.sampling import kind_of
 
 _DIGITS = 12
 
 
-def describe(search: Search, found: Comparison) -> dict[str, str]:
+def describe(search: CounterexampleSearch, found: BothSides) -> dict[str, str]:
     """Names and values. No name in a rule can clash with a key that has a space."""
     with working_precision(search.bits):
         is_finite = found.true is not None and found.claimed is not None
@@ -28,7 +28,9 @@ def digits_to_differ(a: Ball, b: Ball) -> int:
     return _DIGITS + max(0, int(float(-gap.mid().log() / 2.302585)) - 6)
 
 
-def describe_point(search: Search, point: Point, digits: int = _DIGITS) -> dict[str, str]:
+def describe_point(
+    search: CounterexampleSearch, point: TrialPoint, digits: int = _DIGITS
+) -> dict[str, str]:
     """Polynomials are in x1, x2, ...: the entries of their arguments, one after another."""
     rule, trial = search.rule, point.trial
     shown = {"d": str(trial.dimension)}
@@ -55,16 +57,16 @@ def decimal(value: Ball, digits: int) -> str:
     return "0" if value.contains(0) else value.mid().str(digits, radius=False)
 
 
-def likely_slip(search: Search, found: Comparison) -> str:
+def likely_slip(search: CounterexampleSearch, found: BothSides) -> str:
     def always(
-        test: Callable[[Comparison], bool], dimensions: list[int], family: Family | None = None
+        test: Callable[[BothSides], bool], dimensions: list[int], family: Family | None = None
     ) -> bool:
         outcomes = list(search.outcomes(dimensions, family=family, like=found.point.trial))
         with working_precision(search.bits):
             return len(outcomes) > 1 and all(map(test, outcomes))
 
-    def times(factor: Callable[[int], int]) -> Callable[[Comparison], bool]:
-        def matches(o: Comparison) -> bool:
+    def times(factor: Callable[[int], int]) -> Callable[[BothSides], bool]:
+        def matches(o: BothSides) -> bool:
             if o.true is None or o.claimed is None:
                 return False
             return o.true.overlaps(o.claimed * factor(o.point.trial.dimension))

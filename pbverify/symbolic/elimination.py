@@ -3,7 +3,7 @@
 The equations have element-wise coefficients, so Gaussian elimination removes them and the state,
 and leaves u = diag(operators) K u among the auxiliary unknowns. A u that does not feed back into
 itself adds nothing to the determinant, which is why momentum needs no Hessian. Each group that do
-feed one another is a `Loop`, with determinant det(I - diag(operators) K).
+feed one another is a `FeedbackLoop`, with determinant det(I - diag(operators) K).
 """
 
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ class Singular(Undefined):
 
 
 @dataclass(frozen=True)
-class Loop:
+class FeedbackLoop:
     """Auxiliary unknowns that each depend on all the others."""
 
     names: tuple[str, ...]
@@ -44,7 +44,7 @@ class Reduction:
 
     pivots: list[Pivot] = field(default_factory=list)
     factors: list[Ratio] = field(default_factory=list)  # operators whose determinants came out
-    loops: list[Loop] = field(default_factory=list)
+    loops: list[FeedbackLoop] = field(default_factory=list)
     remaining: list[Auxiliary] = field(default_factory=list)  # once the state is gone
 
     def scale(self, algebra: Algebra, scalar: bool) -> Ratio:
@@ -195,7 +195,7 @@ class _Eliminator:
         raise Stalled("no block of the Jacobian that is left is known to be invertible")
 
 
-def _loops(system: System, auxiliaries: list[Auxiliary]) -> list[Loop]:
+def _loops(system: System, auxiliaries: list[Auxiliary]) -> list[FeedbackLoop]:
     """The strongly connected groups of auxiliaries, in which K is block triangular."""
     reach = {aux.unknown: set(aux.form) for aux in auxiliaries}
     for middle in reach:
@@ -214,5 +214,5 @@ def _loops(system: System, auxiliaries: list[Auxiliary]) -> list[Loop]:
             rows = ((p.form.get(q.unknown, Ratio.of(0)) for q in group) for p in group)
             gains = tuple(tuple(simplify(system.algebra, gain) for gain in row) for row in rows)
             names = tuple(system.names[p.unknown] for p in group)
-            loops.append(Loop(names, tuple(p.operator for p in group), gains))
+            loops.append(FeedbackLoop(names, tuple(p.operator for p in group), gains))
     return loops

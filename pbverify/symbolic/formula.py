@@ -9,7 +9,7 @@ from pbverify.algebra.relations import simplify
 from pbverify.algebra.signs import ZERO
 from pbverify.rules.expr import DIMENSION, MINUS_INFINITY, Expr, Kind, node
 from pbverify.symbolic.display import Display, Term, add
-from pbverify.symbolic.elimination import Loop, Singular
+from pbverify.symbolic.elimination import FeedbackLoop, Singular
 from pbverify.symbolic.jacobian import Jacobian
 from pbverify.symbolic.loops import Chain, as_polynomial, blocks, chains, untangle_sums
 from pbverify.symbolic.matrices import chain_matrix, polynomial_matrix, schur_complements
@@ -77,7 +77,7 @@ def _log_determinant(jacobian: Jacobian) -> tuple[Display, list[Term]]:
     return display, [*display.addends(plain), *logs]
 
 
-def _best_chain(display: Display, loop: Loop, scale: Ratio) -> tuple[Ratio, Chain] | None:
+def _best_chain(display: Display, loop: FeedbackLoop, scale: Ratio) -> tuple[Ratio, Chain] | None:
     """A scalar factor of the loop's determinant, and the rest as one matrix."""
     algebra = display.algebra
     forms = [(Ratio.of(1), loop)]

@@ -8,7 +8,7 @@ from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Stalled
 from pbverify.algebra.ratio import Ratio, common_denominator, determinant
 from pbverify.algebra.relations import reduces_to_zero, simplify
-from pbverify.symbolic.elimination import Loop
+from pbverify.symbolic.elimination import FeedbackLoop
 
 _MAX_REORDERED = 5
 
@@ -26,7 +26,7 @@ class Chain:
     exits: tuple[Ratio, ...]
 
 
-def as_polynomial(algebra: Algebra, loop: Loop) -> tuple[Ratio, Ratio] | None:
+def as_polynomial(algebra: Algebra, loop: FeedbackLoop) -> tuple[Ratio, Ratio] | None:
     """An operator M and p(M), where the loop's determinant is +-det p(M).
 
     That takes scalar gains and no operator but M and inv(M), so that everything commutes.
@@ -45,7 +45,7 @@ def as_polynomial(algebra: Algebra, loop: Loop) -> tuple[Ratio, Ratio] | None:
     return operator, simplify(algebra, determinant(matrix))
 
 
-def blocks(algebra: Algebra, loop: Loop) -> list[list[Chain]]:
+def blocks(algebra: Algebra, loop: FeedbackLoop) -> list[list[Chain]]:
     """A block matrix with the loop's determinant. Off its diagonal, the chains lack their I.
 
     With K = (strictly lower triangular) + E X, where E has r columns, Sylvester's identity leaves
@@ -72,7 +72,7 @@ def blocks(algebra: Algebra, loop: Loop) -> list[list[Chain]]:
     ]
 
 
-def untangle_sums(algebra: Algebra, loop: Loop) -> tuple[Ratio, Loop]:
+def untangle_sums(algebra: Algebra, loop: FeedbackLoop) -> tuple[Ratio, FeedbackLoop]:
     """A scalar factor of the loop's determinant, and the loop with no sum that feeds itself."""
     gains, factor = [list(row) for row in loop.gains], Ratio.of(1)
     sums = [i for i, operator in enumerate(loop.operators) if operator == algebra.ones]
@@ -89,7 +89,7 @@ def untangle_sums(algebra: Algebra, loop: Loop) -> tuple[Ratio, Loop]:
     return factor, replace(loop, gains=tuple(map(tuple, gains)))
 
 
-def chains(algebra: Algebra, loop: Loop) -> Iterator[Chain]:
+def chains(algebra: Algebra, loop: FeedbackLoop) -> Iterator[Chain]:
     """The loop as one d x d matrix. That needs K = strictly lower triangular + rank one."""
     count = len(loop.operators)
     rotations = ((*range(start, count), *range(start)) for start in range(count))

@@ -18,7 +18,7 @@ from pbverify.rules.expr import (
     nodes,
 )
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.balls import Dual, Evaluator
+from pbverify.symbolic.balls import BallEvaluator, Dual
 
 Values = dict[str, list[Fraction]]
 
@@ -28,7 +28,7 @@ _PLAIN = [
 ]
 
 
-class Sampler:
+class TrialSampler:
     def __init__(self, rule: Rule, claim: Expr, generator: random.Random) -> None:
         self.rule, self.random = rule, generator
         # A claim that is wrong only somewhere tends to say where, in its own numbers.
@@ -61,7 +61,7 @@ class Sampler:
 
     def _broken(self, values: Values, dimension: int) -> list[tuple[str, int]]:
         """For each entry at which an assumption fails, one of its names to draw again."""
-        evaluate = Evaluator(dimension, {}, as_leaves(self.rule, values, dimension))
+        evaluate = BallEvaluator(dimension, {}, as_leaves(self.rule, values, dimension))
         broken = []
         for assumption in self.rule.assumptions:
             names = [text for text in names_in(assumption) if text != "d"]

@@ -14,7 +14,7 @@ from pbverify.algebra.ratio import Ratio
 from pbverify.algebra.signs import SIGNS_OF, ZERO
 from pbverify.rules.expr import DIMENSION, MINUS_INFINITY, Expr, Kind, name, next_value, nodes
 from pbverify.rules.rule import Rule
-from pbverify.symbolic.sampling import Sampler
+from pbverify.symbolic.sampling import TrialSampler
 from pbverify.symbolic.uniform import UniformPoint
 
 _ATTEMPTS = 160
@@ -40,7 +40,7 @@ def is_defined_in_every_dimension(rule: Rule, claim: Expr) -> bool:
 
 def _points(rule: Rule, claim: Expr) -> Iterator[UniformPoint]:
     generator = random.Random(0)
-    sampler = Sampler(rule, claim, generator)
+    sampler = TrialSampler(rule, claim, generator)
     for attempt in range(_ATTEMPTS):
         algebra = Algebra()
         d, one = algebra.d, Ratio.of(1)

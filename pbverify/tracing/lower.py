@@ -38,7 +38,7 @@ class Facts:
 
 
 @dataclass(eq=False)
-class Unknown:
+class OpaqueCode:
     """The real code of an unknown function, which is 0 outside the places that it has code for."""
 
     name: str
@@ -82,10 +82,10 @@ class Lowering:
     def __init__(self, layout: Layout, scalars: Mapping[Node, Expr]) -> None:
         """`scalars` says what the hyperparameters and the clocks stand for."""
         self.layout = layout
-        self.unknowns: list[Unknown] = []
+        self.unknowns: list[OpaqueCode] = []
         self.masks: dict[str, np.ndarray] = {}
         self.is_alike = True  # whether every leaf is given the same expressions
-        self._shared: dict[tuple[Any, ...], list[Unknown]] = defaultdict(list)
+        self._shared: dict[tuple[Any, ...], list[OpaqueCode]] = defaultdict(list)
         self._done: dict[tuple[Node, Place | None], Expr] = {}
         self._updates: dict[str, Expr | None] = {}  # None while it is being written
         self._facts: dict[Node, Facts] = {}
@@ -193,7 +193,7 @@ class Lowering:
         target = place or _FIRST_ENTRY
         unknown = next((known for known in alike if known.can_hold(array, target)), None)
         if unknown is None:
-            unknown = Unknown(self._fresh("F"), self.layout.dimension)
+            unknown = OpaqueCode(self._fresh("F"), self.layout.dimension)
             alike.append(unknown)
             self.unknowns.append(unknown)
         unknown.pieces[target] = array, located

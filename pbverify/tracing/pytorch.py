@@ -27,8 +27,8 @@ from pbverify.tracing.code import (
 )
 from pbverify.tracing.tensors import Symbol, on_all_paths, value_of
 from pbverify.tracing.torch_state import (
+    ObservedState,
     Slot,
-    Survey,
     as_arrays,
     as_slots,
     as_state,
@@ -114,7 +114,7 @@ class _Optimiser:
     def __init__(self, build: Build, defaults: Mapping[str, float | None]) -> None:
         self._build = build
         self._marks = _marks(defaults)
-        self._surveys: dict[tuple[tuple[int, ...], ...], Survey] = {}
+        self._surveys: dict[tuple[tuple[int, ...], ...], ObservedState] = {}
         self._refusal: HiddenState | None = None
 
     def landmarks(self, weights: Any) -> tuple[int, ...]:
@@ -234,7 +234,7 @@ class _Optimiser:
                     )
         return optimiser
 
-    def _survey(self, shapes: tuple[tuple[int, ...], ...]) -> Survey:
+    def _survey(self, shapes: tuple[tuple[int, ...], ...]) -> ObservedState:
         if self._refusal:
             raise self._refusal
         if shapes not in self._surveys:
@@ -262,7 +262,7 @@ class _OutOfStep(InputError):
     """On some path, the parameters' counters do not all advance by one."""
 
 
-def _copies(survey: Survey) -> list[list[Slot]]:
+def _copies(survey: ObservedState) -> list[list[Slot]]:
     """The counters that several parameters keep under one name."""
     groups: dict[tuple[str, type], list[Slot]] = {}
     for slot, value in survey.state.items():

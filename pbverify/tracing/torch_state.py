@@ -21,7 +21,7 @@ _BOOKKEEPING = ("_optimizer_", "_warned", "_zero_grad")
 
 
 @dataclass(frozen=True)
-class Survey:
+class ObservedState:
     """What real steps show of the state, on weights of some shapes."""
 
     kinds: tuple[type, ...]  # the optimiser's classes
@@ -94,7 +94,7 @@ def first_values(optimiser: Any, params: Sequence[Any], step: Callable[[], Any])
     return first
 
 
-def starting_state(first: Mapping[Slot, Any], survey: Survey) -> dict[Slot, Any]:
+def starting_state(first: Mapping[Slot, Any], survey: ObservedState) -> dict[Slot, Any]:
     """An entry that is created from the first gradient, or out of sight, starts at 0."""
 
     def zeros(later: Any) -> list[Any]:
@@ -109,7 +109,7 @@ def starting_state(first: Mapping[Slot, Any], survey: Survey) -> dict[Slot, Any]
 
 
 def as_arrays(
-    entries: Mapping[Slot, Any], survey: Survey, library: Any = jnp
+    entries: Mapping[Slot, Any], survey: ObservedState, library: Any = jnp
 ) -> dict[Slot, list[Any]]:
     """The numbers in each entry of the state, in the shapes and types that they settle to."""
 
@@ -152,7 +152,7 @@ def as_slots(state: State) -> dict[Slot, list[Any]]:
 def restore(
     optimiser: Any,
     params: Sequence[Any],
-    survey: Survey,
+    survey: ObservedState,
     arrays: Mapping[Slot, list[Any]],
     convert: Callable[[Any, Any], Any],
 ) -> None:

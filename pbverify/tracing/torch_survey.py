@@ -17,8 +17,8 @@ from pbverify.tracing.host import to_numpy
 from pbverify.tracing.objective import OnTrees, Ripples
 from pbverify.tracing.torch_hidden import Unreadable, landmarks, outline, surroundings, unchanged
 from pbverify.tracing.torch_state import (
+    ObservedState,
     Slot,
-    Survey,
     as_arrays,
     entries_of,
     first_values,
@@ -67,7 +67,7 @@ def watching(
         )
 
 
-def audit(fresh: Fresh, survey: Survey) -> None:
+def audit(fresh: Fresh, survey: ObservedState) -> None:
     """Looks for other state that only shows late: in a long run, and at each landmark."""
     params, optimiser = fresh()
     _step(params, optimiser)
@@ -86,7 +86,7 @@ def _step(params: list[Any], optimiser: Any) -> None:
     real_step(optimiser, params, [0] * len(params), OnTrees(Ripples()))
 
 
-def survey_of(fresh: Fresh) -> Survey:
+def survey_of(fresh: Fresh) -> ObservedState:
     """`fresh` gives new parameters, always with the same values, and an optimiser for them."""
 
     def step(params: list[Any], optimiser: Any) -> dict[Slot, Any]:
@@ -115,7 +115,7 @@ def survey_of(fresh: Fresh) -> Survey:
     params, optimiser = fresh()
     unmoved = first_values(optimiser, params, partial(advance, optimiser, params, flat))
     from_gradient = {slot for slot in state if not same(first.get(slot), unmoved.get(slot))}
-    survey = Survey(
+    survey = ObservedState(
         type(optimiser).__mro__, state, counters, from_gradient, steps, starts_apart=True
     )
     params, optimiser = fresh()

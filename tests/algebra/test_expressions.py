@@ -10,7 +10,7 @@ from pbverify.precision import working_precision
 from pbverify.rules.expr import DIMENSION, Kind, name, node, number
 from pbverify.rules.functions import FUNCTIONS
 from pbverify.rules.parse import parse_rule
-from pbverify.symbolic.balls import Dual, Evaluator
+from pbverify.symbolic.balls import BallEvaluator, Dual
 
 NAMES = {"b": POSITIVE, "s": POSITIVE, "w": NON_NEGATIVE}
 
@@ -60,7 +60,9 @@ def test_the_sign_at_a_point_is_never_ruled_out(expr, k, h):
         point = {B: [ball(1) / 4], K: [ball(k)], DIMENSION: [ball(2)]}
         point |= {H: [ball(h), ball(-3)], W: [ball(0), ball(k)]}
         try:
-            values = Evaluator(2, {}, {leaf: Dual(x) for leaf, x in point.items()})(expr).entries
+            values = BallEvaluator(2, {}, {leaf: Dual(x) for leaf, x in point.items()})(
+                expr
+            ).entries
         except Undefined:
             return
     for x in values:

@@ -9,7 +9,7 @@ import pbverify as pb
 from pbverify.rules import printing
 from pbverify.rules.expr import TWO
 from pbverify.symbolic import analysis, claims, jacobian
-from pbverify.symbolic.counterexamples import Point
+from pbverify.symbolic.counterexamples import TrialPoint
 from pbverify.symbolic.linear import combine
 
 # Spelled as in no other test, so that nothing faulty is ever remembered for one.
@@ -76,8 +76,8 @@ def test_a_faulty_proof_is_no_proof(monkeypatch):
 
 
 def test_a_faulty_counterexample_refutes_nothing(monkeypatch):
-    exact = Point.jacobian
-    monkeypatch.setattr(Point, "jacobian", lambda point: exact(point) * 2)
+    exact = TrialPoint.jacobian
+    monkeypatch.setattr(TrialPoint, "jacobian", lambda point: exact(point) * 2)
     result = pb.verify(STEP, "d*log(planted)")
     assert (result.verdict, result.counterexample) == ("unknown", None)
     assert "checker" in result.reason

@@ -17,7 +17,7 @@ from pbverify.rules.parse import parse_formula, parse_rule
 from pbverify.rules.printing import show
 from pbverify.symbolic import claims
 from pbverify.symbolic.analysis import analyse
-from pbverify.symbolic.counterexamples import Search
+from pbverify.symbolic.counterexamples import CounterexampleSearch
 from tests.symbolic.autodiff import Point
 from tests.symbolic.conditions import is_undone, keeps_lipschitz_constants, keeps_orientation
 from tests.symbolic.generated import mutate, random_rule, respell
@@ -44,7 +44,7 @@ def check(random, thorough=True):
         return counts + Counter(["no formula"])
     text = show(analysis.formula, rule)
     formula = parse_formula(text, rule)
-    compared = list(Search(rule, formula).outcomes([2, 3]))
+    compared = list(CounterexampleSearch(rule, formula).outcomes([2, 3]))
     assert not any(found.differs for found in compared), (rule.text, text)
     counts["formula matches ball arithmetic" if compared else "formula not evaluated"] += 1
     counts["formula: a block determinant, or not proved"] += not analysis.formula_for_runs

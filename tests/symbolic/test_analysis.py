@@ -13,7 +13,7 @@ from pbverify.rules.parse import parse_formula
 from pbverify.rules.printing import show
 from pbverify.symbolic import analysis, elimination
 from pbverify.symbolic.analysis import analyse
-from pbverify.symbolic.counterexamples import Search
+from pbverify.symbolic.counterexamples import CounterexampleSearch
 
 RK4 = """
 a1 = p; b1 = -grad(q)
@@ -76,7 +76,7 @@ def test_a_series_is_right_to_its_order(text):
     assert not contains(series, "logdet")
     small = {name("eta"): number(eta)}
     fixed = replace(rule, updates={v: substitute(e, small) for v, e in rule.updates.items()})
-    search = Search(fixed, substitute(series, small))
+    search = CounterexampleSearch(fixed, substitute(series, small))
     (found,) = search.outcomes([3])
     with working_precision(search.bits):
         assert abs(found.true - found.claimed) < 1e9 * float(eta) ** (order + 1)

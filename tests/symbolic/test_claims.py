@@ -8,7 +8,7 @@ import pytest
 
 import pbverify as pb
 from pbverify.rules.parse import parse_formula, parse_rule
-from pbverify.symbolic.counterexamples import Search
+from pbverify.symbolic.counterexamples import CounterexampleSearch
 from tests.symbolic.autodiff import Point
 
 NORMALISED = "g = grad(h); h = h - eta*g/norm(g)"
@@ -275,7 +275,7 @@ def test_a_formula_holds_on_both_sides_of_a_guard(text):
     with jax.enable_x64(True):
         for point in (Point.random(rule, generator) for _ in range(3)):
             assert np.isfinite(point.value_of(formula))
-    outcomes = list(Search(rule, formula).outcomes([1, 2, 3] * 4))
+    outcomes = list(CounterexampleSearch(rule, formula).outcomes([1, 2, 3] * 4))
     assert len(outcomes) == 12
     assert not any(outcome.differs for outcome in outcomes)
 

@@ -8,7 +8,7 @@ from pbverify.rules.functions import FUNCTIONS
 from pbverify.rules.parse import parse_formula, parse_rule
 from pbverify.rules.printing import show
 from pbverify.symbolic.analysis import analyse
-from pbverify.symbolic.counterexamples import Search
+from pbverify.symbolic.counterexamples import CounterexampleSearch
 from tests.symbolic.autodiff import Point
 
 MUON = "function F; m = mu*m + grad(h); h = h - eta*F(m)"
@@ -74,7 +74,7 @@ def test_true_claims_are_proved(rule, claim):
 @pytest.mark.parametrize(("rule", "claim"), FALSE)
 def test_false_claims_are_refuted_and_not_proved_by_the_algebra_alone(rule, claim, monkeypatch):
     assert judged(rule, claim).verdict == "refuted"
-    monkeypatch.setattr(Search, "_first", lambda *_: None)
+    monkeypatch.setattr(CounterexampleSearch, "_first", lambda *_: None)
     assert judged(rule, claim).verdict == "unknown"
 
 

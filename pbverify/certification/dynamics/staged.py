@@ -31,7 +31,7 @@ from pbverify.staged.run import Start, staged_run
 from pbverify.staged.stages import read_stages
 from pbverify.staged.trainers import Trainer, check_pairing, make_trainer
 from pbverify.staged.training import Column, Failure, Loop, Moment, Training, train
-from pbverify.staged.tuning import Point, Search
+from pbverify.staged.tuning import Choice, Search
 
 _WEIGHTS = "h"
 _USUAL_STEPS, _USUAL_IMPLICIT_STEPS = 256, 16
@@ -104,7 +104,7 @@ class Staged(Dynamics[StagedCourse]):
         return found
 
     def trial(self, plan: Plan, tuning: Tuning) -> Tuning:
-        search, point = self.search(plan), Point(tuning.widths, *tuning.details["point"])
+        search, point = self.search(plan), Choice(tuning.widths, *tuning.details["point"])
         hyper, steps = self.length(plan.tuned(tuning).stops[-1], tuning.hyper)
         try:
             self._loop(plan.hyper, hyper, steps)
@@ -113,7 +113,7 @@ class Staged(Dynamics[StagedCourse]):
         tuning = self._with_instalments(plan, tuning, search, point)
         return replace(tuning, estimate=search.score_with(hyper, steps, point))
 
-    def _with_instalments(self, plan: Plan, found: Tuning, search: Search, point: Point) -> Tuning:
+    def _with_instalments(self, plan: Plan, found: Tuning, search: Search, point: Choice) -> Tuning:
         lengths = (self.length(stop, found.hyper) for stop in plan.tuned(found).stops)
         stages = [search.instalments(*length, point).to_json() for length in lengths]
         return replace(found, details={"stages": stages, "point": list(point[1:])})
@@ -179,10 +179,10 @@ class Staged(Dynamics[StagedCourse]):
     def time_of_step(self, hyper: Mapping[str, Any]) -> float:
         return 1.0
 
-    def tuned_hyper(self, search: Search, point: Point) -> dict[str, float]:
+    def tuned_hyper(self, search: Search, point: Choice) -> dict[str, float]:
         return search.hyper_at(point)
 
-    def tuned_stop(self, search: Search, point: Point) -> float:
+    def tuned_stop(self, search: Search, point: Choice) -> float:
         return search.steps_at(point)
 
     @cached_property

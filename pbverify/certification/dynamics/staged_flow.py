@@ -10,7 +10,7 @@ from pbverify.certification.plan import Plan
 from pbverify.certification.task import Task
 from pbverify.errors import InputError
 from pbverify.staged.rule_method import INTERVAL
-from pbverify.staged.tuning import Point, Search
+from pbverify.staged.tuning import Choice, Search
 
 _INTERVALS = 128  # a kick can come only between two of them
 
@@ -39,8 +39,8 @@ class StagedFlow(Staged):
             is_cheap=False,
         )
 
-    def tuned_hyper(self, search: Search, point: Point) -> dict[str, float]:
+    def tuned_hyper(self, search: Search, point: Choice) -> dict[str, float]:
         return {}
 
-    def tuned_stop(self, search: Search, point: Point) -> float:
+    def tuned_stop(self, search: Search, point: Choice) -> float:
         return _INTERVALS * search.hyper_at(point)[INTERVAL]

@@ -24,7 +24,7 @@ from pbverify.certification.plan import Plan
 from pbverify.certification.task import Stream, generator
 from pbverify.errors import InputError
 from pbverify.numeric import round_trip
-from pbverify.numeric.run import Carry, Failure
+from pbverify.numeric.run import Carry, FailedCheck
 from pbverify.rules.printing import show
 
 if TYPE_CHECKING:
@@ -43,32 +43,32 @@ def comfortable_step(system: NumericRule, weights: np.ndarray) -> float:
 
 def refusal(dynamics: Tracked, course: TrackedCourse, carry: Carry, step: str) -> Refusal:
     """The reason why a step failed, with advice. `step` is its name in the message."""
-    rule, failure = dynamics.rule, Failure(int(carry.failure))
-    if failure is Failure.OUTSIDE:
+    rule, failure = dynamics.rule, FailedCheck(int(carry.failure))
+    if failure is FailedCheck.OUTSIDE:
         assumed = " and ".join(show(a) for a in rule.assumptions if rule.reads_state(a))
         return Refusal(f"At {step} the state breaks the rule's assumption {assumed}.")
-    if failure is Failure.TOO_FINE:
+    if failure is FailedCheck.TOO_FINE:
         return not_injective(
             f"Injectivity is not established: at {step} the rule jumps or bends within a relative "
             f"{round_trip.TOLERANCE:g} of the state, so it may fold on too fine a scale to test."
         )
     advice = _after_failure(dynamics, course, carry)
-    if failure is Failure.DIVERGED:
+    if failure is FailedCheck.DIVERGED:
         causes = dynamics.divergence_causes()
         return Refusal(f"The run diverged: {step} gave NaN or infinity{causes}. {advice}".strip())
-    if failure is Failure.ROUND_TRIP:
+    if failure is FailedCheck.ROUND_TRIP:
         error = float(carry.round_trip_error)
         miss = f"missed by a relative {error:.1e}" if math.isfinite(error) else "did not converge"
         return not_injective(
             f"Injectivity is not established: {step} may fold, since the round trip from its "
             f"result {miss} (the tolerance is {round_trip.TOLERANCE:g}). {advice}".strip()
         )
-    if failure is Failure.FOLD:
+    if failure is FailedCheck.FOLD:
         return not_injective(
             f"The run folds at {step}: the map from the initial weights turns over there, so other "
             f"starts reach the same weights. assume_injective does not override that. {advice}"
         )
-    if failure is Failure.DIGITS:
+    if failure is FailedCheck.DIGITS:
         return beyond_reach(
             f"The run loses its digits at {step}: the rule or its formula subtracts nearly equal "
             "numbers, or inverts an ill-conditioned matrix, so it is not the map that was "
