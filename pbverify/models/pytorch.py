@@ -21,8 +21,8 @@ from pbverify.models.torch_checks import (
     Forbidding,
     fixed_tensors,
     refuse_learned_state,
-    refuse_mixed_rows,
 )
+from pbverify.models.torch_rows import refuse_mixed_rows
 
 _ROWS_AT_ONCE, _INSPECTED_ROWS = 1024, 8
 
