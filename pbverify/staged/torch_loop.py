@@ -143,5 +143,6 @@ def _refuse_forgetting(loop: _TorchLoop, weights: np.ndarray) -> None:
     if is_repeated(weights, whole, train(loop, start, 0.0, 0, last).weights):  # or the run says why
         raise InputError(
             "the optimiser keeps state that a fresh one cannot take over at a kick, as in a "
-            "closure. Keep it in attributes, or write the loop as a Training."
+            "closure or an iterator. Keep it in attributes, as numbers and tensors, or write the "
+            "loop as a Training."
         )

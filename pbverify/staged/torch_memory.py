@@ -6,7 +6,11 @@ Loading one also parts what a wrapper shares with that optimiser, so this writes
 
 from collections import deque
 from collections.abc import Sequence
+from enum import Enum
+from functools import partial
+from inspect import isroutine
 from logging import Logger
+from random import Random
 from types import ModuleType
 from typing import Any
 
@@ -14,7 +18,9 @@ import numpy as np
 import torch
 
 _NUMBERS = (int, float, np.generic, np.ndarray, torch.Tensor)
-_PLAIN = (*_NUMBERS, str, type(None), torch.Generator, np.random.Generator)
+_GENERATORS = (torch.Generator, np.random.Generator, np.random.RandomState, Random)
+_PLAIN = (*_NUMBERS, *_GENERATORS, str, Enum, type(None))
+_CODE = (type, partial, torch.nn.Module, ModuleType, Logger)
 _FRESH = "<as it is in the fresh one>"  # for code, and for what is met a second time
 _ATTRIBUTES = "<attributes>"
 
@@ -35,16 +41,18 @@ def remembered(things: list[Any], params: Sequence[Any]) -> Any:
             return value if index is None else f"<data of parameter {index}>"
         if isinstance(value, _PLAIN):
             return value
-        if type(value) is tuple:
-            return tuple(map(kept, value))
-        if id(value) in seen or callable(value) or isinstance(value, ModuleType | Logger):
+        if isinstance(value, tuple):
+            return _refilled(value, [*map(kept, value)])
+        if id(value) in seen or isroutine(value) or isinstance(value, _CODE):
             return _FRESH
         seen.add(id(value))
         if isinstance(value, dict):
             return _refilled(value.copy(), {kept(k): kept(v) for k, v in value.items()})
-        if isinstance(value, list | deque):
+        if isinstance(value, list | deque | set):
             return _refilled(value.copy(), [*map(kept, value)])
-        return {_ATTRIBUTES: kept(vars(value))} if hasattr(value, "__dict__") else _FRESH
+        if hasattr(value, "__dict__"):  # as a key, the class is no obstacle to a checkpoint
+            return {_ATTRIBUTES: {type(value): kept(vars(value))}}
+        return _FRESH
 
     return kept(things)
 
@@ -60,33 +68,33 @@ def remind(things: list[Any], params: Sequence[Any], memory: Any) -> None:
         if isinstance(saved, str):
             return fresh if saved == _FRESH else named.get(saved, saved)
         if isinstance(saved, dict) and _ATTRIBUTES in saved:
-            merged(getattr(fresh, "__dict__", None), saved[_ATTRIBUTES])
-            return fresh
+            ((kind, attributes),) = saved[_ATTRIBUTES].items()
+            # An object that training made has no counterpart in a fresh optimiser.
+            own = fresh if type(fresh).__qualname__ == kind.__qualname__ else kind.__new__(kind)
+            merged(vars(own), attributes)
+            return own
         if isinstance(saved, dict):
             target = fresh if isinstance(fresh, dict) else saved
             old = {} if target is saved else target
             pairs = [(merged(None, key), value) for key, value in saved.items()]
             return _refilled(target, {k: merged(old.get(k), v) for k, v in pairs})
-        if isinstance(saved, list | deque | tuple):
+        if isinstance(saved, list | deque | set | tuple):
             alike = type(fresh) is type(saved)
             olds = fresh if alike and len(fresh) == len(saved) else [None] * len(saved)
-            parts = [*map(merged, olds, saved)]
-            return (
-                tuple(parts)
-                if type(saved) is tuple
-                else _refilled(fresh if alike else saved, parts)
-            )
+            return _refilled(fresh if alike else saved, [*map(merged, olds, saved)])
         return saved
 
     merged(things, memory)
 
 
 def _refilled(container: Any, parts: Any) -> Any:
-    """It keeps its kind: a deque its length, and a dict its default."""
+    """It keeps its kind: a deque its length, and a dict its default. A tuple is made anew."""
+    if isinstance(container, tuple):
+        return getattr(container, "_make", type(container))(parts)
     container.clear()
     if isinstance(container, dict):
         for key, part in parts.items():
             container[key] = part
     else:
-        container.extend(parts)
+        (container.update if isinstance(container, set) else container.extend)(parts)
     return container

@@ -1,4 +1,6 @@
 import itertools
+import random
+from collections import namedtuple
 from types import SimpleNamespace
 
 import numpy as np
@@ -77,7 +79,44 @@ def aliasing(params):
     return optimiser, torch.optim.lr_scheduler.MultiStepLR(optimiser, [2, 6], 0.5)
 
 
-@pytest.mark.parametrize("adam", [adam, lookahead, aliasing])
+class Switching(torch.optim.Optimizer):
+    """Makes objects as it goes, an inner optimiser among them."""
+
+    def __init__(self, params):
+        super().__init__(params, {"lr": 0.1})
+        self.inner, self.steps, self.source = None, set(), random.Random(0)
+        self.last = namedtuple("Last", "size")(0.0)
+
+    def step(self, closure=None):
+        self.steps.add(len(self.steps))
+        if len(self.steps) == 2:
+            self.inner = torch.optim.SGD(self.param_groups[0]["params"], 0.1, momentum=0.9)
+            self.state["log"] = SimpleNamespace(total=0.0)
+        if self.inner:
+            self.state["log"].total += self.param_groups[0]["lr"] * self.last.size
+            self.inner.param_groups[0]["lr"] = self.state["log"].total
+            self.inner.step()
+        self.last = self.last._replace(size=self.source.random())
+
+
+class CallableSchedule:
+    def __init__(self, optimiser):
+        self.optimiser, self.steps = optimiser, 0
+
+    def __call__(self):
+        return 0.1 if self.steps < 6 else 0.001
+
+    def step(self):
+        self.steps += 1
+        self.optimiser.param_groups[0]["lr"] = self()
+
+
+def switching(params):
+    optimiser = Switching(params)
+    return optimiser, CallableSchedule(optimiser)
+
+
+@pytest.mark.parametrize("adam", [adam, lookahead, aliasing, switching])
 def test_stages_are_torchs_own_steps(adam):
     net = network()
     model = native_model(pb.Model.from_torch(net))
@@ -198,6 +237,54 @@ def test_an_objective_may_ask_the_original_for_its_device():
     settings = {"start": "staged", "steps": 16, "sigma": 0.5, "seed": 0, "stages": 3}
     cert = pb.certify(adam, pb.Model.from_torch(net, objective), (X, Y), **settings)
     assert cert.bound == certify(net).bound
+
+
+class Boxed(nn.Sequential):
+    def forward(self, x):
+        return SimpleNamespace(logits=super().forward(x))
+
+
+class Overflowing(nn.Module):
+    """Drops the last few rows of a batch, as an expert with a limited capacity does."""
+
+    def forward(self, x):
+        return x * (torch.arange(len(x)) < 0.97 * len(x))[:, None]
+
+
+class AlwaysDropping(nn.Module):
+    def forward(self, x):
+        return nn.functional.dropout(x, 0.1)
+
+
+def certify_boxed(*middle):
+    def objective(outputs, y):
+        return nn.functional.cross_entropy(outputs.logits, y, reduction="none")
+
+    def loss(outputs, y):  # its value shows nothing
+        return outputs.logits.sum(1) > 1e9
+
+    model = pb.Model.from_torch(Boxed(*network(*middle)), objective, loss)
+    return pb.certify(adam, model, (X, Y), start="staged", steps=4, sigma=1.0, seed=0)
+
+
+@pytest.mark.parametrize("layer", [Centred, Overflowing, AlwaysDropping])
+def test_rows_that_mix_are_seen_in_whatever_the_loss_reads(layer):
+    with pytest.raises(pb.InputError, match="changes with the other rows"):
+        certify_boxed(layer())
+
+
+def test_outputs_may_be_any_object():
+    assert certify_boxed().empirical_risk == 0
+
+
+def test_a_loss_may_write_in_place_and_read_a_constant_as_long_as_the_batch():
+    table = torch.linspace(0, 1, len(X))
+
+    def loss(outputs, y):
+        outputs -= nn.functional.one_hot(y, 2)
+        return outputs.square().sum(1).clamp(max=1) * table[y]
+
+    assert certify(network(), loss=loss).bound < 1
 
 
 def test_rows_that_mix_are_seen_in_a_tuple_of_outputs():
