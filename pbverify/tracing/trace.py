@@ -1,5 +1,6 @@
 """One run of the code on abstract weights of given shapes, read as expressions."""
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,8 @@ from pbverify.tracing.objective import OnTrees, Ripples
 from pbverify.tracing.operations import EXACT
 from pbverify.tracing.quick import double_precision
 from pbverify.tracing.shapes import Shapes
+
+_REARRANGING = ("constant", "broadcast_in_dim", "reshape", "squeeze", "transpose")
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,12 @@ class Trace:
         starts = {v: lowering.start(v) for v in layout.state if v != layout.weights_name}
         known = {v: x for v, x in starts.items() if not contains(x, "function")}
         return Written(updates, known if self.code.has_start else {}, lowering)
+
+    @cached_property
+    def operations(self) -> Counter[str]:
+        """How often the step uses each operation that does more than rearrange entries."""
+        parts = ancestors(array.after for array in self.layout.arrays)
+        return Counter(part.op for part in parts if part.op not in _REARRANGING)
 
     @cached_property
     def resolution(self) -> float:

@@ -201,8 +201,7 @@ def _merge(
 def another_path(traced: Traced, others: Iterable[Shapes]) -> Shapes | None:
     """The first of `others` on which the code is not the rule for flat weights."""
     is_function = not traced.code.has_start
-    if is_function and _takes_no_matrix(traced):  # on a square one, dot(g, g) runs by accident
-        others = [shapes for shapes in others if isinstance(shapes, dict) or shapes.ndim == 1]
+    is_for_vectors = is_function and _takes_no_matrix(traced)
     for shapes in others:
         try:
             trace = traced.on(shapes)
@@ -212,6 +211,8 @@ def another_path(traced: Traced, others: Iterable[Shapes]) -> Shapes | None:
             if is_function and not isinstance(error, _WANTS_PLAIN_VALUES):
                 continue
             return shapes
+        if is_for_vectors and _runs_by_accident(traced, trace):
+            continue
         # A step function may take len(h) for the number of weights.
         by_length = is_function and not isinstance(shapes, dict) and _fits(traced, trace, len)
         if not (by_length or _fits(traced, trace)):
@@ -225,6 +226,12 @@ def _takes_no_matrix(traced: Traced) -> bool:
     except Exception as error:
         return not isinstance(error, _WANTS_PLAIN_VALUES)
     return False
+
+
+def _runs_by_accident(traced: Traced, trace: Trace) -> bool:
+    """Whether an array goes through the operations meant for a vector, as in dot(g, g)."""
+    is_array = not isinstance(trace.shapes, dict) and trace.shapes.ndim > 1
+    return is_array and trace.operations == traced.on(_VECTORS[1]).operations
 
 
 def _fits(traced: Traced, trace: Trace, size: Callable[[Shapes], int] = size_of) -> bool:

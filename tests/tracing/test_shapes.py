@@ -181,3 +181,25 @@ def test_a_dot_product_is_not_taken_for_a_path_for_square_matrices():
         return h - eta * v / (1 + v @ v), v
 
     assert pb.verify(step, "d*log(mu)").verdict == "proved"
+
+
+def only_tall(h, g):
+    assert h.shape[0] >= h.shape[1]
+    return g - h @ (h.T @ g)
+
+
+@pytest.mark.parametrize(
+    "on_a_matrix", [only_tall, lambda h, g: (g + g.T) / 2, lambda h, g: g / g.reshape(-1, 4).sum()]
+)
+def test_a_path_for_matrices_is_seen_though_it_fails_on_some(on_a_matrix):
+    def step(h, grad, eta):
+        return h - eta * (on_a_matrix(h, grad(h)) if h.ndim == 2 else grad(h))
+
+    assert pb.verify(step, "logdet(I - eta*hess(h))").verdict == "unknown"
+
+
+def test_a_dot_product_that_runs_on_a_square_matrix_is_no_such_path():
+    def step(h, grad, eta):
+        return h - eta * jnp.dot(h, h) * grad(h)
+
+    assert pb.derive(step).logdet is not None
