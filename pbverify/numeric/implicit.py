@@ -12,6 +12,7 @@ Function = Callable[[Array], Array]
 
 RESIDUAL_TOLERANCE = 1e-11  # relative to the size of the root
 _DERIVATIVE_TOLERANCE = 1e-9
+_ROUNDINGS = 64
 _DENSE_SIZE = 64
 
 
@@ -26,7 +27,7 @@ def _checked_root(residual: Function, guess: Array) -> Array:
     root = newton(residual, guess, _solve)
     error = jnp.linalg.norm(residual(root))
     scale = jnp.linalg.norm(root) + jnp.linalg.norm(guess)
-    return jnp.where((error <= RESIDUAL_TOLERANCE * scale) & jnp.isfinite(scale), root, jnp.nan)
+    return jnp.where(_is_small(error, RESIDUAL_TOLERANCE, scale), root, jnp.nan)
 
 
 def _linear_solve(matrix: Function, vector: Array) -> Array:
@@ -37,12 +38,21 @@ def _checked_solve(matrix: Function, vector: Array) -> Array:
     """NaN unless it is solved. Newton's method survives a poor direction, and a volume does not."""
     solution = _solve(matrix, vector)
     error = jnp.linalg.norm(matrix(solution) - vector)
-    return jnp.where(error <= _DERIVATIVE_TOLERANCE * jnp.linalg.norm(vector), solution, jnp.nan)
+    is_solved = _is_small(error, _DERIVATIVE_TOLERANCE, jnp.linalg.norm(vector))
+    return jnp.where(is_solved, solution, jnp.nan)
+
+
+def _is_small(error: Array, tolerance: float, scale: Array) -> Array:
+    """Certified runs are in float64. Only `to_jax` can meet a type too coarse for the tolerance."""
+    tolerance = max(tolerance, _ROUNDINGS * float(jnp.finfo(error.dtype).eps))
+    return (error <= tolerance * scale) & jnp.isfinite(scale)
 
 
 def _solve(matrix: Function, vector: Array) -> Array:
     if vector.size <= _DENSE_SIZE:
-        return jnp.linalg.solve(map_columns(matrix, jnp.eye(vector.size)), vector)
+        return jnp.linalg.solve(
+            map_columns(matrix, jnp.eye(vector.size, dtype=vector.dtype)), vector
+        )
     # GMRES has absolute thresholds of its own, so it is given a unit vector.
     length = jnp.maximum(jnp.linalg.norm(vector), jnp.finfo(vector.dtype).tiny)
     solution, _ = jax.scipy.sparse.linalg.gmres(

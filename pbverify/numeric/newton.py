@@ -19,7 +19,7 @@ def newton(residual: Function, guess: Array, solve: Callable[[Function, Array], 
     # It stops when it no longer moves, since no absolute tolerance suits every scale.
     solver = _DampedNewton(
         rtol=0.0,
-        atol=1e-300,
+        atol=float(jnp.finfo(guess.dtype).tiny),
         norm=optx.max_norm,
         descent=_NewtonDirection(solve),
         search=optx.BacktrackingArmijo(slope=1e-4),

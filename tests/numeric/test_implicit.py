@@ -24,3 +24,9 @@ def test_the_derivative_is_that_of_the_root():
         return find_root(lambda x: x**3 - a, jnp.ones(1))[0]
 
     assert jax.jit(jax.value_and_grad(cube_root))(8.0) == pytest.approx((2, 1 / 12), rel=1e-14)
+
+
+def test_float32_is_held_to_its_own_precision():
+    targets = np.linspace(1, 9, 20, dtype=np.float32)
+    roots = jax.vmap(lambda a: find_root(lambda x: x**3 - a, jnp.ones(1, jnp.float32)))(targets)
+    np.testing.assert_allclose(roots[:, 0], np.cbrt(targets), rtol=1e-6)
