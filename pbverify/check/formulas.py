@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import isfinite
 from numbers import Real
 
@@ -82,9 +82,10 @@ def _of_inverse(step: BareRule, inverse: tuple[Expr, ...]) -> Opinion:
     images = dict(zip(step.following, step.updates, strict=True))
     round_trip = [substitute(value, images) for value in inverse]
     opinion = survey("the inverse", Sampler(step, inverse, {}, False), sides, round_trip)
-
-    def proof() -> str | None:
-        proved = "The checker proved the inverse, for every d and every objective."
-        return proved if reduces_to(round_trip, step.state) else None
-
+    proof = partial(_proof_of_inverse, round_trip, step.state)
     return replace(opinion, proof=proof) if opinion.status == "agrees" else opinion
+
+
+def _proof_of_inverse(round_trip: Sequence[Expr], state: Sequence[Expr]) -> str | None:
+    proved = "The checker proved the inverse, for every d and every objective."
+    return proved if reduces_to(round_trip, state) else None

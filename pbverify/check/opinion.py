@@ -28,11 +28,11 @@ class Opinion:
     status: Literal["agrees", "disagrees", "unchecked"]
     finding: str  # a sentence
     # A stronger sentence, if a proof is found. SymPy is slow to load, so it is tried on demand.
-    proof: Callable[[], str | None] = field(default=lambda: None, compare=False)
+    proof: Callable[[], str | None] | None = field(default=None, compare=False)
 
     @cached_property
     def reason(self) -> str:
-        return self.proof() or self.finding
+        return (self.proof and self.proof()) or self.finding
 
 
 def unchecked(what: str, why: object) -> Opinion:

@@ -26,6 +26,10 @@ class Origin:
     bindings: Mapping[str, Any] = field(default_factory=dict)
     code: Any = None  # what was traced
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Traced code cannot be pickled, and a finished result no longer runs it."""
+        return vars(self) | {"code": None}
+
     @property
     def is_particular(self) -> bool:
         """Whether the code is only one case of the rule, and so may satisfy more claims."""

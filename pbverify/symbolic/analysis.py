@@ -39,6 +39,10 @@ class Analysis:
     rule: Rule
     quadratic: bool = False  # whether the formula and the verdicts are for quadratic objectives
 
+    def __getstate__(self) -> dict[str, object]:
+        """FLINT's polynomials cannot be pickled or copied, so a copy works them out again."""
+        return {key: value for key, value in vars(self).items() if key != "_jacobian"}
+
     @cached_property
     def _jacobian(self) -> Jacobian:
         return Jacobian(Translation(self.rule, quadratic=self.quadratic))

@@ -70,7 +70,9 @@ def test_certify_refuses_a_faulty_formula(fault, monkeypatch):
 
 def test_a_faulty_proof_is_no_proof(monkeypatch):
     scale_a_row(2)(monkeypatch)
-    monkeypatch.setattr(claims.Search, "quick", lambda _: None)  # which would catch it first
+    monkeypatch.setattr(
+        claims.CounterexampleSearch, "quick", lambda _: None
+    )  # which would catch it first
     result = pb.verify(STEP, "d*log(2*planted)")
     assert result.verdict == "unknown" and "checker disagrees" in result.reason
 

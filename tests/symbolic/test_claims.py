@@ -190,7 +190,7 @@ def test_near_misses_are_refuted(rule, claim):
 
 @pytest.mark.parametrize(("rule", "claim"), WRONG)
 def test_the_algebra_alone_proves_no_near_miss(rule, claim, monkeypatch):
-    monkeypatch.setattr("pbverify.symbolic.claims.Search._first", lambda *_: None)
+    monkeypatch.setattr("pbverify.symbolic.claims.CounterexampleSearch._first", lambda *_: None)
     assert pb.verify(rule, claim).verdict == "unknown"
 
 
