@@ -6,15 +6,17 @@ from pbverify.rules.rewriting import GROUP, Unclear
 
 LOOP, END_OF_LOOP = "⟳", "⟲"
 
-_EQUALS = r":=|(?<![=<>!])=(?!=)|[←⟵≔]|<-"
-_ASSIGNS = rf"(?:{_EQUALS}|∼|\\sim\b|(?<![0-9])(?<![0-9] )(?:[↦→]|->))"
-_STATEMENT = rf"{_EQUALS}|(?:^\W*\w+:?|[;,]) *\w+ *(?:[↦→]|->)"
-# A start at zero such as m_0 = 0, the limits of a sum or a set, and a remark on a usual value
-_NO_STATEMENT = rf"(?:_0|_\{{0\}}|₀) *(?:{_EQUALS}) *0(?![\w./])|_{GROUP}|\((?i:default)[^()]*\)"
-# An input's value, as in 'Require: η = 0.1'. Only a counter's start could change a verdict.
-_USUAL_VALUE = (
-    r"(?<=[\w}])(?<!\b[ijknt]) *= *[0-9.]+(?:e-?[0-9]+|\^\{?-[0-9]+\}?)?(?= *(?:[,;:]|$| [a-z]{3}))"
+EQUALS = r":=|(?<![=<>!])=(?!=)|[←⟵≔]|<-"
+LOST = (
+    "this line is left out of the rule, so the equation on it could be lost. Give the equation a "
+    "line of its own, or remove it. A hyperparameter's usual value is written as in "
+    "'default eta = 0.1'."
 )
+
+_ASSIGNS = rf"(?:{EQUALS}|∼|\\sim\b|(?<![0-9])(?<![0-9] )(?:[↦→]|->))"
+_ARROW = r"(?:^\W*\w+:?|[;,]) *\w+ *(?:[↦→]|->)"
+# A start at zero such as m_0 = 0, the limits of a sum or a set, and a remark on a usual value
+_NO_STATEMENT = rf"(?:_0|_\{{0\}}|₀) *(?:{EQUALS}) *0(?![\w./])|_{GROUP}|\((?i:default)[^()]*\)"
 _DO = r"(?:\bdo\b *\}?:?)"
 _DOTS = r"\\[lc]?dots[bc]?|[…⋯]|\.{2,}|[.·](?: [.·]){2}|···"
 _END = r"[\w∞]+(?: *[-+*/^·×] *\w+)?"
@@ -48,20 +50,23 @@ def opening(match: re.Match[str]) -> str:
 
 def left_out(match: re.Match[str]) -> str:
     """A line such as 'Require: ...' or 'end', whose keyword is the first group."""
+    aside(match)
+    return END_OF_LOOP if match[1].lower().startswith(("end", "until")) else ""
+
+
+def aside(match: re.Match[str]) -> str:
+    """The part of such a line whose equations can be judged only once the step is known."""
     keyword, line, before = match[1].lower(), match[0], match.string[: match.start()]
     is_inside = before.count(LOOP) != before.count(END_OF_LOOP)
-    is_result = keyword in ("ensure", "output", "return") and LOOP in match.string and not is_inside
-    if is_result or keyword in ("algorithm", "until"):
+    is_result = keyword in ("ensure", "output", "return")
+    if (is_result and LOOP in match.string and not is_inside) or keyword in ("algorithm", "until"):
         line = line.partition(";")[2]  # their own words may well hold an equation
-    if keyword in ("require", "input") and not is_inside:
-        line = re.sub(_USUAL_VALUE, "", line)
-    if re.search(_STATEMENT, re.sub(_NO_STATEMENT, "", line)):
-        raise Unclear(
-            f"a line that starts with '{match[1]}' is left out, so the equation on this one could "
-            "be lost. Give it a line of its own, or remove it. A hyperparameter's usual value is "
-            "written as in 'default eta = 0.1'."
-        )
-    return END_OF_LOOP if keyword.startswith(("end", "until")) else ""
+    if is_result and END_OF_LOOP not in match.string:
+        is_inside = False  # a loop with no 'end' may stop here
+    is_in_step = is_inside or keyword.startswith(("end", "until"))
+    if re.search(f"{EQUALS}|{_ARROW}" if is_in_step else _ARROW, re.sub(_NO_STATEMENT, "", line)):
+        raise Unclear(LOST)
+    return line.removeprefix(match.string[match.start() : match.end(1)]).lstrip(": ")
 
 
 def closing_range(match: re.Match[str]) -> str:

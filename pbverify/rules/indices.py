@@ -26,6 +26,7 @@ class Timeless:
     indexed: dict[str, str]  # what a formula means by each name with an index
     lags: frozenset[str]
     warnings: tuple[str, ...]
+    letter: str | None = None  # that stands for time
 
 
 @dataclass
@@ -53,7 +54,12 @@ def without_time(statements: list[Statement]) -> Timeless:
             f"Time is {letter}, but k is the step number too. If it is a constant, rename it.",
         )
     lags = frozenset(name for s in reader.sequences.values() for name in s.names[1:])
-    return Timeless(statements, reader.spellings(), lags, warnings)
+    return Timeless(statements, reader.spellings(), lags, warnings, letter)
+
+
+def without_index(name: str, letter: str | None) -> str:
+    """The x of x_t, where `letter` or a usual one is the time."""
+    return re.sub(rf"_[tkn{letter or ''}]$", "", name)
 
 
 def _tokens(statements: list[Statement]) -> list[Token]:

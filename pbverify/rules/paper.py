@@ -7,8 +7,9 @@ that it came from, so that errors point there.
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from pbverify.rules.headers import END_OF_LOOP, HEADER, closing_range, left_out, opening
+from pbverify.rules.headers import END_OF_LOOP, HEADER, aside, closing_range, left_out, opening
 from pbverify.rules.names import GREEK, plain_name
 from pbverify.rules.rewriting import GROUP, Draft, Rewrite, Unclear, refusal
 
@@ -63,6 +64,7 @@ _SHIFTED = r"[a-z] *[-+] *[0-9][0-9/.]*"
 _START = r"^[ \t]*(?:[0-9]+:[ \t]*)?\\?"
 _IS_ASSIGNED = r"(?= *(?:=(?!=)|←|:=|<-))"
 _NOT_ASSIGNED = r"\b(?! *(?:[-+*/:]?=|←|<-))"
+_ASIDE = rf"(?i){_START}(require|ensure|input|output|return|algorithm){_NOT_ASSIGNED}.*"
 _AFTER = r"(?:\^\+|\^\{\+\}|⁺)"
 _STAR = r" *(?:\* ?|\{ *\* *\})"
 _STARRED_OTHERWISE = rf"(?<![^\W\d])\1 *(?!\2)[_^]{_STAR}"  # after a name and its ^ or _
@@ -206,13 +208,16 @@ _LAYOUT: list[Rewrite] = [
     (r"ℓ", "l"),
     (r"\s+", lambda match: "\n" if "\n" in match[0] else " "),
 ]
-_PSEUDOCODE: list[Rewrite] = [
-    # The lines around the step, and line numbers
+_LOOP: list[Rewrite] = [
     (r"\\text(?:bf)?\{ *((?i:while|for|end|return|repeat|until|input|require)\b[^{}]*)\}", r"\1 "),
     (r"(?i)(?<=\S) +(?=\\?end *(?:while|for)\b)", "\n"),
     (rf"(?i){_START}(end *(?:while|for)?|until){_NOT_ASSIGNED}.*", left_out),
     (rf"(?i){_START}(?:while|for|repeat){_NOT_ASSIGNED}{HEADER}", opening),
-    (rf"(?i){_START}(require|ensure|input|output|return|algorithm){_NOT_ASSIGNED}.*", left_out),
+]
+_PSEUDOCODE: list[Rewrite] = [
+    # The lines around the step, and line numbers
+    *_LOOP,
+    (_ASIDE, left_out),
     (r"(?i)^ *(?:[0-9]+: *)?(?:initiali[sz]e:? (?=\w))?", ""),
     # A label or a remark in brackets at the end of a line, and a closing 'k = 0, 1, ...'
     (rf",? *{_QUADS}(?:{_LABEL}|\\text\w*\{{ *(?:{_LABEL}) *\}})(?=[ .,]*$)", ""),
@@ -350,6 +355,18 @@ def _draft(source: str) -> Draft:
     draft.apply([*_LAYOUT, *_PSEUDOCODE, *_NAMES, *_gradients()])
     draft.apply(_rates(draft.text))
     return draft
+
+
+def asides(source: str) -> Iterator[tuple[str, int]]:
+    """Each line such as 'Require: ...', with names spelled as in the step, and its offset."""
+    draft = Draft(source, list(range(len(source))))
+    draft.apply([*_LAYOUT, *_LOOP])
+    for match in re.finditer(_ASIDE, draft.text, re.MULTILINE):
+        line = Draft(text := aside(match), [0] * len(text))
+        for rewrite in (*_NAMES, *_SIGNS):
+            with suppress(Unclear):  # only its names are needed
+                line.apply([rewrite])
+        yield line.text, draft.offsets[match.start(1)]
 
 
 def style_of(rule: str) -> Style:

@@ -7,6 +7,7 @@ from dataclasses import replace
 from textwrap import dedent
 
 from pbverify.errors import InputError
+from pbverify.rules.asides import check_asides
 from pbverify.rules.definitions import with_definitions
 from pbverify.rules.elaborate import elaborate
 from pbverify.rules.expr import (
@@ -88,7 +89,8 @@ def _paper_rule(text: str) -> Rule:
         indexed=timeless.indexed,
         style=tuple(style_of(text.replace("\r", "\n"))),
     )
-    return replace(rule, warnings=(*timeless.warnings, *misreadings(rule, statements)))
+    unused = check_asides(rule, written, statements, timeless.letter)
+    return replace(rule, warnings=(*timeless.warnings, *unused, *misreadings(rule, statements)))
 
 
 def _refuse_late_settings(

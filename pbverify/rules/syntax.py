@@ -1,5 +1,6 @@
 """Tokens to syntax trees. Nothing here knows what a name means, and nothing is executed."""
 
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from fractions import Fraction
@@ -7,9 +8,9 @@ from typing import TypeVar
 
 from pbverify.errors import InputError
 from pbverify.rules.expr import COMPARISONS
-from pbverify.rules.headers import END_OF_LOOP, LOOP
+from pbverify.rules.headers import END_OF_LOOP, EQUALS, LOOP, LOST
 from pbverify.rules.juxtaposition import APPLIED, JUXTAPOSED, made_explicit
-from pbverify.rules.paper import FRACTION, TRANSPOSED, Style, looks_like_paper
+from pbverify.rules.paper import FRACTION, TRANSPOSED, Style, asides, looks_like_paper
 from pbverify.rules.tokens import Token, tokenize
 
 T = TypeVar("T")
@@ -91,6 +92,10 @@ def parse_expression(text: str, paper: bool | None = None, style: Style = ()) ->
     if paper is None:
         return either_way(text, lambda paper: parse_expression(text, paper))
     parser = _Parser(text, paper, style)
+    source = parser.peek().source
+    for line, offset in asides(source) if paper else ():
+        if re.search(EQUALS, line):  # here there is no step to judge it by
+            raise Token("symbol", "", source, offset).error(LOST)
     parser.skip_ends()
     tree = parser.expression()
     parser.end_statement()

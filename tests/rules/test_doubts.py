@@ -60,8 +60,13 @@ def test_a_partial_gradient_is_not_the_gradient_at_another_point(by_y):
 @pytest.mark.parametrize(
     "line",
     [
-        *("Require: x ← 2x", "Require: η = 1/L", r"\Require $x_0$; $x \gets 2x$", "Input: x ↦ 2x"),
-        *("Input: x_0 = 0, η := 2β", "Input: η = 0.1 x", "Input: k = 1", "Algorithm 1; x ← 2x"),
+        *("Require: x ← 2x", "Input: η = 1/‖x‖", r"\Require $x_0$; $x \gets 2x$", "Input: x ↦ 2x"),
+        *("Input: η = 0.1 x", "Algorithm 1; x ← 2x", "Input: x *= 2", "Input: x_{t+1} = 0"),
+        *("Input: η = 1/L, L = ‖x‖", "Input: η = 0.1 exp(-x)", "Input: η_t = 1/‖∇f(x_t)‖"),
+        *("Input: β, η = 0.9, 1/‖x‖", "Input: η, β = 1/‖x‖, 0.9", "Input: (η, β) = (xᵀx, 1)"),
+        *("Input: η (step size) = 1/‖𝐱‖", "Input: η: step size = min(1, x²)", "Input: η = -1"),
+        *(r"Input: $\eta = \max\{c : f(\mathbf{x}_{t-1}) > c\}$", "Input: x^{k+1} = 2 x^k"),
+        *("Input: η(x) = 1/‖x‖", "Input: η = β = 1/‖x‖", "Input: η (default η = 1/‖x‖)"),
     ],
 )
 def test_a_line_that_is_left_out_hides_no_statement(line):
@@ -80,11 +85,60 @@ def test_a_loops_last_line_hides_no_statement(line):
         *(r"Require: $\{(a_i, b_i)\}_{i=1}^n$, $f: R^d \to R$", "Input: x_0 = 0, η >= 0"),
         *("Require: η (default 0.1)", "Ensure: x = argmin f", "Algorithm 1: with η = 1"),
         *("Require: η = 0.1", r"\Require $\eta_0 = 10^{-3}$: step size, $\epsilon = 1e-8$"),
+        *("Require: η = 1/L", "Input: x_0 = 0, η := 2β", "Input: k = 1", "Input: t = 0"),
+        *("Require: η = 0.001 (step size for x)", "Require: η ← 0.1", "Require: η = 3×10^{-4}"),
+        *("Require: ε = 10⁻⁸, β = (0.9, 0.999)", "Require: η = 0.9 by default, nesterov = False"),
+        *(r"Require: $v_0 = \mathbf{0}$", "Input: m_0 = v_0 = 0, y_0 = x_0, x_0 = x_{-1}"),
+        *(r"Input: data S = \{(x_i,y_i)\}_{i=1}^n", "Input: number of samples n = 100"),
+        *("Input: f(x) = (1/n) Σ f_i(x)", "Input: x ← x^{(0)}, η_t = α/√t", "Input: x = v = 0"),
+        *("Input: η = 0.1: step size for x", "Input: η = 0.1, weights x", "Input: x_0, η ← 0, 1"),
     ],
 )
 def test_inputs_and_results_are_left_out(line):
     text = f"{line}\nrepeat\n x ← x − η∇f(x)\nuntil x = 0\nreturn y = x/2"
     assert same(text, "x = x - eta*grad(x)")
+
+
+@pytest.mark.parametrize("header", ["", "for t = 1 to T:\n"])
+def test_a_result_needs_no_end_before_it(header):
+    step = f"{header} x_{{t+1}} = x_t − η∇f(x_t)\n"
+    for result in (r"Output: \bar{x} = \frac{1}{T}\sum_{t=1}^T x_t", "Output: x = x_{T+1}"):
+        assert same(step + result, "x = x - eta*grad(x)")
+    assert same(step + "Output: x = x_T", "x = x - eta*grad(x)")
+    for result in ("Output: x ← 2x", "Output: x -= λ x", "return η = 1/‖x_t‖"):
+        refused(step + result, "could be lost")
+
+
+@pytest.mark.parametrize(
+    ("start", "t"),
+    [
+        *[(f"{t} = 5", t) for t in "tksmlr"],
+        *[(f"{t} = 5", "t") for t in ("𝑡", r"\mathit{t}", "{t}", "t_0", "x_0,t", "counter t")],
+        *[("t, v = 5, 0", "t"), ("η (default 0.1, t = 5)", "t"), ("s ← 5 (first step)", "s")],
+    ],
+)
+def test_the_start_of_a_counter_that_is_read_is_not_lost(start, t):
+    text = f"Input: {start}\nwhile not converged do\n x_{{{t}+1}} = x_{t} − ∇f(x_{t})"
+    refused(f"{text}/({t} + 3)\nend", "could be lost")
+    assert same(f"{text}\nend", "x = x - grad(x)")
+
+
+@pytest.mark.parametrize("name", ["d", "k"])
+def test_an_input_is_not_taken_for_the_dimension_or_the_step_number(name):
+    refused(f"Require: {name} = 0.5\n x ← x − ∇f(x)/({name} + 1)", "could be lost")
+
+
+def test_a_value_that_is_left_out_gets_a_warning_if_the_step_reads_it():
+    text = "Require: η = 1/L, T = 100, t_0 = 5\n x_{t+1} = x_t − η∇f(x_t)/(t + t_0)"
+    first, second = parse_rule(text).warnings
+    assert "'eta' was left out" in first
+    assert "'t_0' was left out" in second
+    assert not parse_rule(f"{text}\ndefault eta = 0.1, t_0 = 5").warnings
+
+
+def test_a_formula_loses_no_equation():
+    with pytest.raises(pb.InputError, match="could be lost"):
+        parse_formula("Input: β = 1/η\n d log(β)", parse_rule(HEAVY_BALL))
 
 
 def test_a_bracket_after_a_derivative_may_be_its_point():
