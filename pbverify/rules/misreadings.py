@@ -31,7 +31,6 @@ _FIXED = "0|star|init|start|ref|target|anchor|opt|bar|hat|tilde|avg|mean"
 _GRADIENT = r"g(_?\w)?|(grad|nabla)(ient|s|[A-Zf]|_\w+)?|d[fCJL]|d_?loss"
 _NOISE = r"(xi|zeta|noise|randn?|z|Z|N|d?W|dB|eps|epsilon)(_?[tkn])?"
 _VECTORS = r"([hmsuvwxyzpq]|theta|momentum|velocity|buf|buffer|update)(_?[tkn]|_?hat)?"
-_BY_VARIABLE = re.compile(r"(∇|\\nabla) *_")
 _COUNTERS = ("t", "iter", "iteration", "epoch", "timestep")
 _SCALARS = (*_COUNTERS, "n", "i", "step", "count", "eta", "lr", "alpha", "beta", "gamma", "lam")
 _MATRICES = ("A", "B", "G", "H", "P", "Sigma")
@@ -47,7 +46,6 @@ def misreadings(rule: Rule, statements: list[Statement]) -> tuple[str, ...]:
         *_of_reserved_names(rule),
         *_of_signs(rule, statements),
         *_of_letters(rule, statements),
-        *_of_gradients(rule, statements),
     ]
     return tuple(dict.fromkeys(filter(None, found)))
 
@@ -69,23 +67,6 @@ def _of_letters(rule: Rule, statements: list[Statement]) -> Iterator[str]:
             rf"\w+?(?![⁰¹²³⁴-⁹])(?=\w){SUPERSCRIPT}", token.source[token.offset :]
         ):
             yield f"{raised[0]} was read as the one name {token.text}. For a power, write ^."
-
-
-def _of_gradients(rule: Rule, statements: list[Statement]) -> Iterator[str]:
-    """∇_w L(w) beside ∇_b L(b), where L may be short for a function of both."""
-    points: dict[str, set[str]] = {}
-    for call in (part for s in statements if s.value for part in s.value.walk()):
-        token = call.token
-        if call.is_call("grad") and _BY_VARIABLE.match(token.source, token.offset):
-            names = (re.sub(r"_(old|prev\d*)$", "", p.token.text) for p in call.args[0].walk())
-            points.setdefault(token.of, set()).add(next((n for n in names if n in rule.state), ""))
-    for f, found in points.items():
-        if len(state := sorted(found - {""})) > 1:
-            places = " and at ".join(state)
-            yield (
-                f"{f or 'f'} was read as a function of one vector, taken at {places}. For a "
-                "function of several, declare 'function F, G' for its partial gradients."
-            )
 
 
 def _vectors(rule: Rule) -> list[str]:

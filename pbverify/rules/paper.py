@@ -148,9 +148,18 @@ def _variable(subscript: str) -> str:
     return re.sub(r"^(.+),?\1$", r"\1", text)
 
 
-def _gradients() -> Iterator[Rewrite]:
+def two_variables(f: str, first: str, x: str) -> str:
+    return (
+        f"{f or 'f'} is differentiated by both {first} and {x}, so it could be a function of two "
+        f"vectors, or of one at two points. For one, write grad({first}) and grad({x}). "
+        f"For a sum of two parts, declare 'potential K' and write grad({first}) and "
+        f"grad(K, {x}). For any other, declare 'function F, G' and write F({first}, {x}) "
+        f"and G({first}, {x})."
+    )
+
+
+def _gradients(variables: dict[str, list[str]]) -> Iterator[Rewrite]:
     """∇_θ f_t(θ) becomes ∇ and the objective's name. ∇∂ stands for a partial derivative."""
-    variables: dict[str, list[str]] = {}
     partial: set[str] = set()  # the functions that may have further, unwritten arguments
 
     def gradient(match: re.Match[str]) -> str:
@@ -161,14 +170,7 @@ def _gradients() -> Iterator[Rewrite]:
         seen = variables.setdefault(f, [])
         seen += [x] if x and x not in seen else []
         if len(seen) > 1 and f in partial:
-            f, (first, x) = f or "f", seen[:2]
-            raise Unclear(
-                f"{f} is differentiated by both {first} and {x}, so it could be a function of two "
-                f"vectors, or of one at two points. For one, write grad({first}) and grad({x}). "
-                f"For a sum of two parts, declare 'potential K' and write grad({first}) and "
-                f"grad(K, {x}). For any other, declare 'function F, G' and write F({first}, {x}) "
-                f"and G({first}, {x})."
-            )
+            raise Unclear(two_variables(f, *seen[:2]))
         return f" ∇{'²' * bool(match['twice'] or match['again'])}{f}"
 
     yield (
@@ -349,10 +351,12 @@ def _rates(text: str) -> Iterator[Rewrite]:
         yield rf"\b({'|'.join(sorted(names))}){at}(?!\w)", r"\1"
 
 
-def _draft(source: str) -> Draft:
+def _draft(source: str, variables: dict[str, list[str]] | None = None) -> Draft:
     """With everything rewritten that comes before the indices."""
     draft = Draft(source, list(range(len(source))))
-    draft.apply([*_LAYOUT, *_PSEUDOCODE, *_NAMES, *_gradients()])
+    draft.apply(
+        [*_LAYOUT, *_PSEUDOCODE, *_NAMES, *_gradients({} if variables is None else variables)]
+    )
     draft.apply(_rates(draft.text))
     return draft
 
@@ -367,6 +371,13 @@ def asides(source: str) -> Iterator[tuple[str, int]]:
             with suppress(Unclear):  # only its names are needed
                 line.apply([rewrite])
         yield line.text, draft.offsets[match.start(1)]
+
+
+def variables_of(source: str) -> dict[str, list[str]]:
+    """For each function, the subscripts of its gradients and Hessians."""
+    variables: dict[str, list[str]] = {}
+    _draft(source, variables)
+    return variables
 
 
 def style_of(rule: str) -> Style:

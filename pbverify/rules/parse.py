@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from itertools import combinations
 from textwrap import dedent
 
 from pbverify.errors import InputError
@@ -19,6 +20,7 @@ from pbverify.rules.expr import (
     Kind,
     as_vector,
     contains,
+    fold,
     name,
     names_in,
     next_value,
@@ -26,9 +28,9 @@ from pbverify.rules.expr import (
     substitute,
 )
 from pbverify.rules.faces import clashes
-from pbverify.rules.indices import without_time
+from pbverify.rules.indices import without_index, without_time
 from pbverify.rules.misreadings import holds_a_number, misreadings, symbols_of
-from pbverify.rules.paper import has_style, style_of
+from pbverify.rules.paper import has_style, style_of, two_variables, variables_of
 from pbverify.rules.printing import show
 from pbverify.rules.roles import Roles, assign_roles
 from pbverify.rules.rule import Rule
@@ -80,6 +82,7 @@ def _paper_rule(text: str) -> Rule:
             f"{first} and {second} could be one objective or two functions. For one, write "
             f"grad(x) for both. For two, declare the other, as in 'potential {second}'."
         )
+    _refuse_two_variables(rule, trees, timeless.letter)
     _refuse_late_settings(rule, statements, timeless.indexed)
     left = {v: f"d{v}/dt" for v in rule.state if rule.flow}
     rule = replace(
@@ -91,6 +94,27 @@ def _paper_rule(text: str) -> Rule:
     )
     unused = check_asides(rule, written, statements, timeless.letter)
     return replace(rule, warnings=(*timeless.warnings, *unused, *misreadings(rule, statements)))
+
+
+def _refuse_two_variables(rule: Rule, trees: list[Tree], letter: str | None) -> None:
+    """∇_x f(x) beside ∇_y f(y) is one gradient only if y is made from x, as a look-ahead is."""
+
+    def made_from(part: Expr, below: list[set[str]]) -> set[str]:
+        if part.op in ("name", "next") and rule.state.get(part.value) is Kind.VECTOR:
+            return {without_index(part.value, letter)}
+        # A gradient does not count: in a Hamiltonian method, each variable moves by the other's.
+        return set() if part.op in OF_OBJECTIVE else set().union(*below)
+
+    points = {x: value for x, value in rule.temporaries.items() if rule.reads_state(value)}
+    points |= {x: rule.before(x) for x in rule.state}
+    origins = {without_index(x, letter): fold(value, made_from) for x, value in points.items()}
+    calls = [tree.token for tree in trees if tree.is_call("grad", "hess")]
+    for f, subscripts in variables_of(calls[0].source).items() if calls else ():
+        known = [x for x in (without_index(x, letter) for x in subscripts) if x in origins]
+        for x, y in combinations(dict.fromkeys(known), 2):
+            if origins[x].isdisjoint(origins[y]):
+                place = next((call for call in reversed(calls) if call.of == f), calls[-1])
+                raise place.error(two_variables(f, x, y))
 
 
 def _refuse_late_settings(

@@ -45,10 +45,29 @@ def test_a_gradient_may_be_named_after_its_own_point(text):
     assert not parse_rule(text).warnings
 
 
-def test_gradients_by_two_state_vectors_say_how_they_were_read():
-    text = "w ← w − η ∇_w L(w); b ← b − η ∇_b L(b)"
-    assert same(text, "w = w - eta*grad(w); b = b - eta*grad(b)")
-    assert any("function of one vector" in warning for warning in parse_rule(text).warnings)
+@pytest.mark.parametrize(
+    "text",
+    [
+        "w ← w − η ∇_w L(w); b ← b − η ∇_b L(b)",
+        "w_{t+1} = w_t − η ∇_w L(w_t); b_{t+1} = b_t − η ∇^2_b L(b_t) b_t",
+        "x_{t+1/2} = x_t + β(x_t − x_{t-1}); y_{t+1/2} = y_t + β(y_t − y_{t-1})\n"
+        "x_{t+1} = x_{t+1/2} − η ∇_x f(x_{t+1/2}); y_{t+1} = y_{t+1/2} + η ∇_y f(y_{t+1/2})",
+        "r_{t+1/2} = r_t − η ∇_θ E(θ_t); θ_{t+1} = θ_t + η ∇_r E(r_{t+1/2})\n"
+        "r_{t+1} = r_{t+1/2} − η ∇_θ E(θ_{t+1})",
+        "u = r − η ∇_θ E(θ); θ ← θ + η ∇_u E(u); r ← u − η ∇_θ E(θ)",
+        "u = ∇_x f(x); x ← x − η ∇_u f(u)",
+        "u = β x; z = β y; x ← u − η ∇_u f(u); y ← z + η ∇_z f(z)",
+        "x_{s+1} = x_s − ∇_{x_s} f(x_s); d_{s+1} = d_s + ∇_{d_s} f(d_s)",
+        r"\dot{x} = -\nabla_x f(x) \\ \dot{y} = \nabla_y f(y)",
+    ],
+)
+def test_gradients_by_two_state_vectors_may_be_partial(text):
+    refused(text, "function of two vectors")
+
+
+def test_a_look_ahead_point_is_no_second_variable():
+    text = "y_t = x_t + β(x_t − x_{t-1}); x_{t+1} = y_t − η ∇_y f(y_t) − γ ∇_x f(x_t)"
+    assert same(text, text.replace("∇_y", "∇").replace("∇_x", "∇"))
 
 
 @pytest.mark.parametrize("by_y", ["∇_y f(x)", "∇_y f(x, y)", "∂f/∂y"])
