@@ -112,7 +112,7 @@ def _equations(token: Token) -> Iterator[_Equation]:
     """These lines are half prose, so they are searched for names and not parsed."""
     for line, offset in asides(token.source):
         line = re.sub(_END_INDEX, "_0", re.sub(f"{_LIMITS}|{_REMARK}", " ", line))
-        line = re.sub(r"(\w+) *[-+*/]=", r"\1 = \1 ", line)
+        line = re.sub(r"\b(\w+) *[-+*/]=", r"\1 = \1 ", line)
         clauses = _split(line, r"[,;]|\band\b|\\q?quad")
         for i in (i for i, clause in enumerate(clauses) if re.search(EQUALS, clause)):
             # In 'a, b = 1, 2' the clauses on both sides belong to the equation.
