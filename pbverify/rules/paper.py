@@ -7,8 +7,9 @@ that it came from, so that errors point there.
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
-from pbverify.rules.headers import END_OF_LOOP, HEADER, closing_range, left_out, opening
+from pbverify.rules.headers import END_OF_LOOP, HEADER, aside, closing_range, left_out, opening
 from pbverify.rules.names import GREEK, plain_name
 from pbverify.rules.rewriting import GROUP, Draft, Rewrite, Unclear, refusal
 
@@ -63,6 +64,7 @@ _SHIFTED = r"[a-z] *[-+] *[0-9][0-9/.]*"
 _START = r"^[ \t]*(?:[0-9]+:[ \t]*)?\\?"
 _IS_ASSIGNED = r"(?= *(?:=(?!=)|←|:=|<-))"
 _NOT_ASSIGNED = r"\b(?! *(?:[-+*/:]?=|←|<-))"
+_ASIDE = rf"(?i){_START}(require|ensure|input|output|return|algorithm){_NOT_ASSIGNED}.*"
 _AFTER = r"(?:\^\+|\^\{\+\}|⁺)"
 _STAR = r" *(?:\* ?|\{ *\* *\})"
 _STARRED_OTHERWISE = rf"(?<![^\W\d])\1 *(?!\2)[_^]{_STAR}"  # after a name and its ^ or _
@@ -146,9 +148,18 @@ def _variable(subscript: str) -> str:
     return re.sub(r"^(.+),?\1$", r"\1", text)
 
 
-def _gradients() -> Iterator[Rewrite]:
+def two_variables(f: str, first: str, x: str) -> str:
+    return (
+        f"{f or 'f'} is differentiated by both {first} and {x}, so it could be a function of two "
+        f"vectors, or of one at two points. For one, write grad({first}) and grad({x}). "
+        f"For a sum of two parts, declare 'potential K' and write grad({first}) and "
+        f"grad(K, {x}). For any other, declare 'function F, G' and write F({first}, {x}) "
+        f"and G({first}, {x})."
+    )
+
+
+def _gradients(variables: dict[str, list[str]]) -> Iterator[Rewrite]:
     """∇_θ f_t(θ) becomes ∇ and the objective's name. ∇∂ stands for a partial derivative."""
-    variables: dict[str, list[str]] = {}
     partial: set[str] = set()  # the functions that may have further, unwritten arguments
 
     def gradient(match: re.Match[str]) -> str:
@@ -159,14 +170,7 @@ def _gradients() -> Iterator[Rewrite]:
         seen = variables.setdefault(f, [])
         seen += [x] if x and x not in seen else []
         if len(seen) > 1 and f in partial:
-            f, (first, x) = f or "f", seen[:2]
-            raise Unclear(
-                f"{f} is differentiated by both {first} and {x}, so it could be a function of two "
-                f"vectors, or of one at two points. For one, write grad({first}) and grad({x}). "
-                f"For a sum of two parts, declare 'potential K' and write grad({first}) and "
-                f"grad(K, {x}). For any other, declare 'function F, G' and write F({first}, {x}) "
-                f"and G({first}, {x})."
-            )
+            raise Unclear(two_variables(f, *seen[:2]))
         return f" ∇{'²' * bool(match['twice'] or match['again'])}{f}"
 
     yield (
@@ -206,13 +210,16 @@ _LAYOUT: list[Rewrite] = [
     (r"ℓ", "l"),
     (r"\s+", lambda match: "\n" if "\n" in match[0] else " "),
 ]
-_PSEUDOCODE: list[Rewrite] = [
-    # The lines around the step, and line numbers
+_LOOP: list[Rewrite] = [
     (r"\\text(?:bf)?\{ *((?i:while|for|end|return|repeat|until|input|require)\b[^{}]*)\}", r"\1 "),
     (r"(?i)(?<=\S) +(?=\\?end *(?:while|for)\b)", "\n"),
     (rf"(?i){_START}(end *(?:while|for)?|until){_NOT_ASSIGNED}.*", left_out),
     (rf"(?i){_START}(?:while|for|repeat){_NOT_ASSIGNED}{HEADER}", opening),
-    (rf"(?i){_START}(require|ensure|input|output|return|algorithm){_NOT_ASSIGNED}.*", left_out),
+]
+_PSEUDOCODE: list[Rewrite] = [
+    # The lines around the step, and line numbers
+    *_LOOP,
+    (_ASIDE, left_out),
     (r"(?i)^ *(?:[0-9]+: *)?(?:initiali[sz]e:? (?=\w))?", ""),
     # A label or a remark in brackets at the end of a line, and a closing 'k = 0, 1, ...'
     (rf",? *{_QUADS}(?:{_LABEL}|\\text\w*\{{ *(?:{_LABEL}) *\}})(?=[ .,]*$)", ""),
@@ -344,12 +351,33 @@ def _rates(text: str) -> Iterator[Rewrite]:
         yield rf"\b({'|'.join(sorted(names))}){at}(?!\w)", r"\1"
 
 
-def _draft(source: str) -> Draft:
+def _draft(source: str, variables: dict[str, list[str]] | None = None) -> Draft:
     """With everything rewritten that comes before the indices."""
     draft = Draft(source, list(range(len(source))))
-    draft.apply([*_LAYOUT, *_PSEUDOCODE, *_NAMES, *_gradients()])
+    draft.apply(
+        [*_LAYOUT, *_PSEUDOCODE, *_NAMES, *_gradients({} if variables is None else variables)]
+    )
     draft.apply(_rates(draft.text))
     return draft
+
+
+def asides(source: str) -> Iterator[tuple[str, int]]:
+    """Each line such as 'Require: ...', with names spelled as in the step, and its offset."""
+    draft = Draft(source, list(range(len(source))))
+    draft.apply([*_LAYOUT, *_LOOP])
+    for match in re.finditer(_ASIDE, draft.text, re.MULTILINE):
+        line = Draft(text := aside(match), [0] * len(text))
+        for rewrite in (*_NAMES, *_SIGNS):
+            with suppress(Unclear):  # only its names are needed
+                line.apply([rewrite])
+        yield line.text, draft.offsets[match.start(1)]
+
+
+def variables_of(source: str) -> dict[str, list[str]]:
+    """For each function, the subscripts of its gradients and Hessians."""
+    variables: dict[str, list[str]] = {}
+    _draft(source, variables)
+    return variables
 
 
 def style_of(rule: str) -> Style:
