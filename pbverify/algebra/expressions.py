@@ -3,12 +3,16 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from functools import cache
+from itertools import islice
 
 from pbverify.algebra.atoms import Algebra
 from pbverify.algebra.limits import Stalled, time_limit
 from pbverify.algebra.ratio import Ratio
-from pbverify.algebra.signs import ANY, NEGATIVE, NON_NEGATIVE, SignSet
-from pbverify.rules.expr import Expr, Kind, fold, name
+from pbverify.algebra.signs import ANY, NEGATIVE, NON_NEGATIVE, SignSet, sign_power
+from pbverify.rules.expr import COMPARISONS, Expr, Kind, fold, name, nodes
+
+_MAX_PARTS = 24
+_BRANCHING = ("min", "max", "abs", "sign", "floor", *COMPARISONS)
 
 
 class ExpressionSigns:
@@ -26,20 +30,38 @@ class ExpressionSigns:
         return ANY
 
     def _value(self, expr: Expr, args: list[Ratio]) -> Ratio:
-        """A part that is not spelled out is a symbol, of which only the signs are kept."""
+        """A short scalar in full. Anything else is a product of symbols with known signs.
+
+        So the work grows only with the expression's length, however its branches nest.
+        """
         algebra = self._algebra
         if expr.op == "name":
             return algebra.symbol(expr, self._names.get(expr.value, ANY))
         if expr.op == "where":  # the branch that is not taken need not be defined
-            return algebra.symbol(expr, algebra.signs(args[1]) | algebra.signs(args[2]) or ANY)
-        if expr.op == "sum":
-            return algebra.sum(args[0])
+            return self._symbol(expr, algebra.signs(args[1]) | algebra.signs(args[2]))
         with suppress(Stalled):  # as it does at a gradient, which is not element-wise
-            if expr.kind is not Kind.MATRIX:
+            if _is_short_scalar(expr) and expr.op != "sum":
                 value = algebra.operate(expr, args)
                 is_hidden = _hides_signs(expr.op, args, value)
-                return algebra.symbol(expr, algebra.signs(value) or ANY) if is_hidden else value
+                return self._symbol(expr, algebra.signs(value)) if is_hidden else value
+            if expr.kind is not Kind.MATRIX:
+                return self._by_signs(expr, [*map(self._in_brief, expr.args, args)])
         return algebra.symbol(expr)
+
+    def _by_signs(self, expr: Expr, args: list[Ratio]) -> Ratio:
+        algebra = self._algebra
+        if expr.op == "^" and (n := args[1].constant) is not None and n.denominator == 1:
+            return self._symbol(expr, sign_power(algebra.signs(args[0]), int(n)))
+        value = algebra.sum(args[0]) if expr.op == "sum" else algebra.operate(expr, args)
+        is_product = expr.op in ("*", "neg", "fill")  # in which c*g*g shows its square
+        return value if is_product else self._symbol(expr, algebra.signs(value))
+
+    def _in_brief(self, expr: Expr, value: Ratio) -> Ratio:
+        is_brief = value.constant is not None or not _is_short_scalar(expr)
+        return value if is_brief else self._symbol(expr, self._algebra.signs(value))
+
+    def _symbol(self, expr: Expr, signs: SignSet) -> Ratio:
+        return self._algebra.symbol(expr, signs or ANY)
 
 
 @cache
@@ -47,6 +69,13 @@ def is_always_positive(function: str) -> bool:
     """Of a function of the table."""
     algebra = Algebra()
     return algebra.signs.is_positive(algebra.call(function, algebra.symbol(name("x"))))
+
+
+def _is_short_scalar(expr: Expr) -> bool:
+    if expr.kind is not Kind.SCALAR:
+        return False
+    parts = [*islice(nodes(expr), _MAX_PARTS + 1)]
+    return len(parts) <= _MAX_PARTS and sum(part.op in _BRANCHING for part in parts) <= 2
 
 
 def _hides_signs(op: str, args: list[Ratio], value: Ratio) -> bool:

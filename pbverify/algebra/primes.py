@@ -10,6 +10,8 @@ _SMALL_PRIMES = 25  # how many are tried on a larger number
 
 def prime_powers(value: Fraction | fmpq) -> list[tuple[int, int]]:
     """Powers whose product is |value|. A large cofactor is only tested for being a square."""
+    if not value:  # FLINT would abort the process
+        raise ValueError("0 is no product of primes")
     above, below = (_of_whole(fmpz(abs(n))) for n in (value.numerator, value.denominator))
     return [*above, *((base, -n) for base, n in below)]
 

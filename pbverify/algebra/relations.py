@@ -170,13 +170,22 @@ def split_root(algebra: Algebra, value: Ratio, degree: int) -> Ratio:
     """The root of a value that is not negative, as a product over its factors."""
     if degree == 1 or not value:
         return value
-    return product(algebra.root(algebra.abs(f), degree) ** n for f, n in _irreducibles(value))
+
+    def root(factor: Ratio, n: int) -> Ratio:
+        whole = n // degree if factor.constant else 0  # or 1e-16 would give a 16th power
+        return factor**whole * algebra.root(algebra.abs(factor), degree) ** (n - whole * degree)
+
+    return product(root(factor, n) for factor, n in _irreducibles(value))
 
 
 def _irreducibles(value: Ratio) -> list[tuple[Ratio, int]]:
-    """The polynomial and prime factors of |value|."""
+    """The polynomial and prime factors of |value|. A long number's powers would be too high."""
     content, factors = factorise(value)
-    return [*factors, *((Ratio.of(prime), n) for prime, n in prime_powers(content))]
+    for whole, sign in ((abs(content.numerator), 1), (content.denominator, -1)):
+        is_long = whole.bit_length() > _MAX_SPLIT_EXPONENT
+        powers = [(whole, 1)] if is_long else prime_powers(Fraction(whole))
+        factors = [*factors, *((Ratio.of(base), sign * n) for base, n in powers)]
+    return factors
 
 
 def merge_roots(algebra: Algebra, values: list[Ratio]) -> list[Ratio]:

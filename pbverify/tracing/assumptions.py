@@ -64,4 +64,8 @@ def _is_integer(expr: Expr) -> bool:
 def _is_square(expr: Expr) -> bool:
     if expr.op == "^":
         return _is_integer(expr.args[1]) and expr.args[1].value % 2 == 0
-    return expr.op == "*" and expr.args[0] is expr.args[1]
+    if expr.op != "*":
+        return False
+    left, right = expr.args
+    is_scaled = left.op == "*" and left.args[0].op == "number" and left.args[0].value > 0
+    return left is right or (is_scaled and left.args[1] is right)

@@ -348,3 +348,9 @@ def test_an_assumption_with_no_value_is_bad_input():
 def test_an_assumption_too_large_to_expand_ends_in_an_answer():
     rule = "assume ((mu + a + b + c + e)^20)^3 > 1; h = mu*h"
     assert pb.verify(rule, "d*log(mu)").verdict == "unknown"
+
+
+@pytest.mark.parametrize("eps", ["1e-8", "1e-16", "1e-30", "1e-160"])
+def test_a_small_constant_under_a_root_is_no_obstacle(eps):
+    claim = f"sum(log(abs(1 - eta*{eps}/(h^2 + {eps})^(3/2))))"
+    assert pb.verify(f"h = h - eta*h/sqrt(h^2 + {eps})", claim).verdict == "proved"
