@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from pbverify.models.torch_checks import fixed_tensors, refuse_learned_state
 from pbverify.staged.batching import Batching
 from pbverify.staged.instalments import one_way
 from pbverify.staged.replay import is_repeated
-from pbverify.staged.torch_memory import remembered, remind
+from pbverify.staged.torch_memory import remembered, remind, shared_objects
 from pbverify.staged.training import Column, Loop, Moment, train
 
 Factory = Callable[[list[Any]], Any]  # parameters -> an optimiser, with or without a scheduler
@@ -83,13 +83,13 @@ class _TorchLoop:
         return model.weights_of(module), state
 
     def _train(self, module: Any, state: Any, steps: range, seed: Callable[[int], None]) -> Any:
-        trainer = self.trainer
+        trainer, shared = self.trainer, self._shared  # first, since building may draw numbers
         base = one_way("torch", trainer.batching.seed) % 2**31
         seed(base)
-        params = [tensor for tensor in module.parameters() if tensor.requires_grad]
+        params = _trained(module)
         optimiser, scheduler = self._made(params)
         if state is not None:
-            remind([optimiser, scheduler], params, state)
+            remind([optimiser, scheduler], params, shared, state)
         objective: Any = trainer.model.model.objective
         asked = inspect.signature(type(optimiser).step).parameters.get("closure")
         needs_closure = asked is not None and asked.default is asked.empty  # as L-BFGS does
@@ -115,7 +115,13 @@ class _TorchLoop:
                 scheduler.step()
         if steps.stop == self.steps:
             getattr(optimiser, "eval", bool)()
-        return remembered([optimiser, scheduler], params)
+        return remembered([optimiser, scheduler], params, shared)
+
+    @cached_property
+    def _shared(self) -> list[Any]:
+        model = self.trainer.model
+        modules = (model.holding(model.weights_of(model.model.module)) for _ in range(2))
+        return shared_objects(*([*self._made(_trained(module))] for module in modules))
 
     def _made(self, params: list[Any]) -> tuple[Any, Any]:
         made = self.factory(list(params))
@@ -129,6 +135,10 @@ class _TorchLoop:
                 f"kicks. Build a fresh one on params at each call, {_FORM}"
             )
         return optimiser, scheduler
+
+
+def _trained(module: Any) -> list[Any]:
+    return [tensor for tensor in module.parameters() if tensor.requires_grad]
 
 
 def _refuse_forgetting(loop: _TorchLoop, weights: np.ndarray) -> None:

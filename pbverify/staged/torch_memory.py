@@ -1,35 +1,60 @@
 """What a PyTorch optimiser and its scheduler remember, as plain data that fresh ones can take over.
 
 A `state_dict` often leaves some out: a counter, a list of averages, or an optimiser inside another.
-Loading one also parts what a wrapper shares with that optimiser, so this writes in place.
+Loading one also parts what a wrapper shares with that optimiser, so this writes in place. It never
+writes to the user's own objects, which every fresh optimiser shares: that would carry a later kick
+into a rehearsal.
 """
 
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum
 from functools import partial
 from inspect import isroutine
+from itertools import chain, repeat
 from logging import Logger
 from random import Random
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
+import jax
 import numpy as np
 import torch
 
+from pbverify.errors import InputError
+
 _NUMBERS = (int, float, np.generic, np.ndarray, torch.Tensor)
 _GENERATORS = (torch.Generator, np.random.Generator, np.random.RandomState, Random)
-_PLAIN = (*_NUMBERS, *_GENERATORS, str, Enum, type(None))
-_CODE = (type, partial, torch.nn.Module, ModuleType, Logger)
-_FRESH = "<as it is in the fresh one>"  # for code, and for what is met a second time
-_ATTRIBUTES = "<attributes>"
+_PLAIN = (*_NUMBERS, *_GENERATORS, str, type(None))
+_CONSTANTS = (type, Enum, torch.dtype, torch.device, torch.Size)
+_CONTAINERS = (dict, list, deque, set)
+_CODE = (partial, torch.nn.Module, ModuleType, Logger)
 
 
-def remembered(things: list[Any], params: Sequence[Any]) -> Any:
-    """Each way of naming a parameter is stored as a label, since the fresh ones have their own."""
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class _Constant:
+    """To a checkpoint this is part of the layout, so it need not be a number."""
+
+    value: Any
+
+
+def shared_objects(one: list[Any], other: list[Any]) -> list[Any]:
+    """What two optimisers that were built apart both hold."""
+    theirs = _reachable(other)
+    return [value for key, value in _reachable(one).items() if key in theirs]
+
+
+def remembered(things: list[Any], params: Sequence[Any], shared: Sequence[Any]) -> list[Any]:
+    """A table of objects, `things` first: each is an empty one of its kind, and its parts.
+
+    A label stands for a row of the table, a shared object or a parameter.
+    """
     places = {id(tensor): index for index, tensor in enumerate(params)}
     storages = {(p.data_ptr(), p.shape): index for index, p in enumerate(params)}
-    seen: set[int] = set()
+    labels = {id(value): f"<shared {index}>" for index, value in enumerate(shared)}
+    table: list[Any] = []
 
     def kept(value: Any) -> Any:
         if id(value) in places:
@@ -39,61 +64,116 @@ def remembered(things: list[Any], params: Sequence[Any]) -> Any:
         if type(value) is torch.Tensor and value.layout is torch.strided:
             index = storages.get((value.data_ptr(), value.shape))
             return value if index is None else f"<data of parameter {index}>"
+        if isinstance(value, _CONSTANTS):
+            return _Constant(value)
         if isinstance(value, _PLAIN):
             return value
-        if isinstance(value, tuple):
+        if _is_tuple(value):
             return _refilled(value, [*map(kept, value)])
-        if id(value) in seen or isroutine(value) or isinstance(value, _CODE):
-            return _FRESH
-        seen.add(id(value))
-        if isinstance(value, dict):
-            return _refilled(value.copy(), {kept(k): kept(v) for k, v in value.items()})
-        if isinstance(value, list | deque | set):
-            return _refilled(value.copy(), [*map(kept, value)])
-        if hasattr(value, "__dict__"):  # as a key, the class is no obstacle to a checkpoint
-            return {_ATTRIBUTES: {type(value): kept(vars(value))}}
-        return _FRESH
+        if id(value) not in labels:
+            if (parts := _parts(value)) is None:
+                return _code_label(value)
+            labels[id(value)] = f"<object {len(table)}>"
+            is_container = isinstance(value, _CONTAINERS)
+            empty = _refilled(value.copy(), []) if is_container else _Constant(type(value))
+            table.append((empty, stored := list[Any]()))
+            stored += map(kept, parts)
+        return labels[id(value)]
 
-    return kept(things)
+    kept(things)
+    return table
 
 
-def remind(things: list[Any], params: Sequence[Any], memory: Any) -> None:
-    """`memory` is used up."""
-    named: dict[str, Any] = {}
+def remind(things: list[Any], params: Sequence[Any], shared: Sequence[Any], table: Any) -> None:
+    """`table` is used up."""
+    named = {f"<shared {index}>": value for index, value in enumerate(shared)}
     for index, tensor in enumerate(params):
         ways = {"": tensor, "id of ": id(tensor), "data of ": tensor.data}
         named |= {f"<{way}parameter {index}>": value for way, value in ways.items()}
+    rows = {f"<object {index}>": row for index, row in enumerate(table)}
+    taken = set(map(id, shared))
 
     def merged(fresh: Any, saved: Any) -> Any:
-        if isinstance(saved, str):
-            return fresh if saved == _FRESH else named.get(saved, saved)
-        if isinstance(saved, dict) and _ATTRIBUTES in saved:
-            ((kind, attributes),) = saved[_ATTRIBUTES].items()
-            # An object that training made has no counterpart in a fresh optimiser.
-            own = fresh if type(fresh).__qualname__ == kind.__qualname__ else kind.__new__(kind)
-            merged(vars(own), attributes)
-            return own
-        if isinstance(saved, dict):
-            target = fresh if isinstance(fresh, dict) else saved
-            old = {} if target is saved else target
-            pairs = [(merged(None, key), value) for key, value in saved.items()]
-            return _refilled(target, {k: merged(old.get(k), v) for k, v in pairs})
-        if isinstance(saved, list | deque | set | tuple):
-            alike = type(fresh) is type(saved)
-            olds = fresh if alike and len(fresh) == len(saved) else [None] * len(saved)
-            return _refilled(fresh if alike else saved, [*map(merged, olds, saved)])
-        return saved
+        if isinstance(saved, _Constant):
+            return saved.value
+        if _is_tuple(saved):
+            return _refilled(saved, [*map(merged, _counterparts(fresh, saved), saved)])
+        if not isinstance(saved, str):
+            return saved
+        if saved.startswith("<code "):
+            return fresh if _code_label(fresh) == saved else _lost
+        return restored(fresh, saved) if saved in rows else named.get(saved, saved)
 
-    merged(things, memory)
+    def restored(fresh: Any, label: str) -> Any:
+        empty, parts = rows.pop(label)
+        kind: Any = empty.value if isinstance(empty, _Constant) else type(empty)
+        if type(fresh).__qualname__ != kind.__qualname__ or id(fresh) in taken:
+            fresh = kind.__new__(kind) if isinstance(empty, _Constant) else empty
+        named[label] = fresh
+        taken.add(id(fresh))
+        target = vars(fresh) if isinstance(empty, _Constant) else fresh
+        if isinstance(target, dict):
+            keys = [merged(None, key) for key in parts[::2]]
+            values = map(merged, map(target.get, keys), parts[1::2])
+            _refilled(target, [*zip(keys, values, strict=True)])
+        else:
+            _refilled(target, [*map(merged, _counterparts(target, parts), parts)])
+        return fresh
+
+    merged(things, "<object 0>")
 
 
-def _refilled(container: Any, parts: Any) -> Any:
+def _reachable(things: list[Any]) -> dict[int, Any]:
+    found: dict[int, Any] = {}
+    pending: list[Any] = [things]
+    while pending:
+        value = pending.pop()
+        if _is_tuple(value):
+            pending += value
+        elif not isinstance(value, (*_PLAIN, *_CONSTANTS)) and id(value) not in found:
+            found[id(value)] = value
+            pending += _parts(value) or ()
+    return found
+
+
+def _parts(value: Any) -> list[Any] | None:
+    """Entries, or else keys and values in turn. None for code, and for what cannot be opened."""
+    if isinstance(value, _CONTAINERS):
+        return [*chain(*value.items())] if isinstance(value, dict) else [*value]
+    if isroutine(value) or isinstance(value, (*_CODE, tuple)) or not hasattr(value, "__dict__"):
+        return None
+    return [*chain(*vars(value).items())]
+
+
+def _code_label(value: Any) -> str:
+    """Equal for what the same source makes. A copy would still read the last stretch's weights."""
+    line = getattr(getattr(value, "__code__", None), "co_firstlineno", "")
+    return f"<code {getattr(value, '__qualname__', type(value).__qualname__)} {line}>"
+
+
+def _lost(*_: Any, **__: Any) -> NoReturn:
+    raise InputError(
+        "the optimiser calls a function that it made during training, which a fresh one cannot "
+        "take over at a kick. Make it in __init__, or write the loop as a Training."
+    )
+
+
+def _is_tuple(value: Any) -> bool:
+    return type(value) is tuple or (isinstance(value, tuple) and hasattr(value, "_make"))
+
+
+def _counterparts(fresh: Any, saved: Sequence[Any]) -> Any:
+    is_alike = isinstance(fresh, list | deque | tuple) and len(fresh) == len(saved)
+    return fresh if is_alike else repeat(None)
+
+
+def _refilled(container: Any, parts: list[Any]) -> Any:
     """It keeps its kind: a deque its length, and a dict its default. A tuple is made anew."""
     if isinstance(container, tuple):
-        return getattr(container, "_make", type(container))(parts)
+        return getattr(container, "_make", tuple)(parts)
     container.clear()
     if isinstance(container, dict):
-        for key, part in parts.items():
+        for key, part in parts:
             container[key] = part
     else:
         (container.update if isinstance(container, set) else container.extend)(parts)

@@ -223,6 +223,59 @@ def test_state_that_cannot_be_carried_past_a_kick_is_refused():
         certify(network(), counting)
 
 
+class Rate:
+    def __init__(self, value):
+        self.value = value
+
+    def __call__(self):
+        return self.value
+
+
+def changing(first, later):
+    """Descent at the rate `first`, until `later(optimiser)` takes its place at step 14."""
+
+    class Changing(torch.optim.SGD):
+        def step(self):
+            self.steps += 1
+            self.rate = later(self) if self.steps == 14 else self.rate
+            self.param_groups[0]["lr"] = self.rate()
+            super().step()
+
+    def factory(params):
+        optimiser = Changing(params, lr=0.1)
+        optimiser.steps, optimiser.rate, optimiser.kinds = 0, first, KINDS
+        return optimiser
+
+    return factory
+
+
+KINDS = {nn.LayerNorm, torch.float16}
+
+
+def test_objects_that_every_optimiser_shares_are_never_written_to():
+    first = Rate(0.1)
+    rule = changing(
+        first, lambda own: Rate(abs(own.param_groups[0]["params"][0].data[0, 0].item()))
+    )
+    assert certify(network(), rule, steps=60).bound < 1
+    assert (first.value, KINDS) == (0.1, {nn.LayerNorm, torch.float16})
+
+
+def test_a_function_that_training_makes_is_not_lost_in_silence():
+    with pytest.raises(pb.InputError, match="made during training"):
+        certify(network(), changing(lambda: 0.1, lambda _: lambda: 0.3), steps=60)
+
+
+def test_a_loss_that_mixes_rows_in_place_is_refused():
+    def loss(outputs, y):
+        outputs.logits -= 0.1 * outputs.logits.mean(0)
+        return outputs.logits.argmax(1) != y
+
+    model = pb.Model.from_torch(Boxed(*network()), lambda o, y: o.logits.sum(1), loss)
+    with pytest.raises(pb.InputError, match="changes with the other rows"):
+        pb.certify(adam, model, (X, Y), start="staged", steps=4, sigma=1.0)
+
+
 def test_a_loss_that_mixes_only_a_few_rows_is_refused():
     with pytest.raises(pb.InputError, match="changes with the other rows"):
         certify(network(), loss=lambda outputs, y: torch.arange(len(y)) == 7)
