@@ -1,11 +1,12 @@
 """A test that a PyTorch module's loss on a row does not depend on the other rows of its batch."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import compress
+from operator import or_
+from types import ModuleType
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import torch
 
@@ -37,12 +38,12 @@ def refuse_mixed_rows(module: Any, loss: Callable[..., Any], x: Any, y: Any) -> 
     every = np.arange(len(x))
     together, again, backwards = run(every), run(every), run(every[::-1].copy())
     # An output that is drawn at random, as a VAE's is, matters only as far as the loss reads it.
-    fixed = [*map(torch.equal, together.shown, again.shown)]
+    fixed = map(torch.equal, together.tensors, again.tensors)
+    compared = [*map(or_, fixed, together.is_read)]
 
     def count(other: _Results, rows: Any) -> int:
         """Of these rows, how many get something else in the other batch."""
-        pairs = [*compress(zip(together.shown, other.shown, strict=False), fixed)]
-        pairs += [*zip(together.read, other.read, strict=False), (together.losses, other.losses)]
+        pairs = compress(zip(together.tensors, other.tensors, strict=False), compared)
         # A constant may happen to be as long as the batch, and is not reversed with it.
         found = (differing(a, len(x), b, rows) for a, b in pairs if not torch.equal(a, b))
         return len(set().union(*found))
@@ -50,10 +51,10 @@ def refuse_mixed_rows(module: Any, loss: Callable[..., Any], x: Any, y: Any) -> 
     # Rounding may tip a row or two over a tie. Given the same outputs, the loss has no such excuse.
     chosen = np.unique(np.linspace(0, len(x) - 1, _COMPARED_ROWS).astype(int))
     alone = sum(count(run([row, row]), [row, row]) for row in chosen)
-    outputs = together.outputs
+    outputs, losses = together.outputs, together.tensors[0]
     by_row = every if torch.is_tensor(outputs) and outputs.shape[:1] == (len(x),) else ()
     loss_mixes = any(
-        differing(together.losses, len(x), torch.as_tensor(loss(outputs[pair], y[pair])), pair)
+        differing(losses, len(x), torch.as_tensor(loss(outputs[pair], y[pair])), pair)
         for pair in ([row, row] for row in by_row)
     )
     by_place = count(backwards, every[::-1].copy()) > max(1, len(x) * _TIED_SHARE)
@@ -67,41 +68,45 @@ def refuse_mixed_rows(module: Any, loss: Callable[..., Any], x: Any, y: Any) -> 
 
 
 class _Results(NamedTuple):
-    """Of one batch. They are copies, since a loss may write in place."""
-
-    outputs: Any  # if they are one tensor
-    shown: list[Any]  # the tensors in the outputs' tuples, lists and dicts
-    read: list[Any]  # the tensors that the loss read, whatever held them
-    losses: Any
+    outputs: Any  # a copy from before the loss, which may write in place, if they are one tensor
+    tensors: list[Any]  # the losses, and then all that the outputs hold
+    is_read: list[bool]  # by the loss
 
 
 def _results(outputs: Any, loss: Callable[..., Any], y: Any) -> _Results:
-    parts = jax.tree.leaves([*outputs.values()] if isinstance(outputs, Mapping) else outputs)
-    shown = [part.clone() for part in parts if torch.is_tensor(part)]
+    copy, tensors = outputs.clone() if torch.is_tensor(outputs) else None, [*_held(outputs, set())]
     with _Reading() as reading:
         losses = torch.as_tensor(loss(outputs, y))
-    return _Results(shown[0] if torch.is_tensor(outputs) else None, shown, reading.read, losses)
+    return _Results(copy, [losses, *tensors], [True, *(id(t) in reading.ids for t in tensors)])
+
+
+def _held(value: Any, within: set[int]) -> Iterator[Any]:
+    """The tensors in containers and in objects, such as a dataclass or a distribution."""
+    if torch.is_tensor(value):
+        yield value.to_dense() if value.is_sparse else value
+    elif id(value) not in within and not (callable(value) or isinstance(value, ModuleType)):
+        if isinstance(value, Mapping | list | tuple):
+            parts = [*(value.values() if isinstance(value, Mapping) else value)]
+        else:
+            names = [*getattr(value, "__dict__", ()), *getattr(value, "__slots__", ())]
+            parts = [getattr(value, name, None) for name in names]
+        for part in parts:
+            yield from _held(part, within | {id(value)})
 
 
 class _Reading(torch.overrides.TorchFunctionMode):
-    """Copies each tensor that code reads and did not itself compute."""
+    """Notes the tensors whose entries some code reads."""
 
     def __init__(self) -> None:
         super().__init__()
-        self.read: list[Any] = []
-        self._met: dict[int, Any] = {}  # kept alive, so that no id is used twice
+        self.ids: set[int] = set()
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        given = filter(torch.is_tensor, nested((*args, *(kwargs or {}).values())))
-        varying = (tensor for tensor in given if not isinstance(tensor, torch.nn.Parameter))
-        fresh = {id(tensor): tensor for tensor in varying if id(tensor) not in self._met}
-        copies = [tensor.clone() for tensor in fresh.values()]
         result = function(*args, **(kwargs or {}))
         if not isinstance(result, NO_VALUE):
-            self.read += copies
-            self._met |= fresh | {id(made): made for made in nested([result])}
+            self.ids.update(map(id, nested((*args, *(kwargs or {}).values()))))
         return result
 
 
