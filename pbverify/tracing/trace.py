@@ -1,6 +1,5 @@
 """One run of the code on abstract weights of given shapes, read as expressions."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,7 +14,7 @@ from pbverify.rules.expr import Expr, contains
 from pbverify.tracing.assumptions import signs_of_settings
 from pbverify.tracing.clocks import Clocks
 from pbverify.tracing.code import Code, Hyper, Objective, State, Untranslatable, running
-from pbverify.tracing.graph import ancestors, run
+from pbverify.tracing.graph import Node, ancestors, run
 from pbverify.tracing.host import on_host
 from pbverify.tracing.layout import Layout
 from pbverify.tracing.lower import Lowering
@@ -24,7 +23,7 @@ from pbverify.tracing.operations import EXACT
 from pbverify.tracing.quick import double_precision
 from pbverify.tracing.shapes import Shapes
 
-_REARRANGING = ("constant", "broadcast_in_dim", "reshape", "squeeze", "transpose")
+_REARRANGING = ("broadcast_in_dim", "reshape", "squeeze", "transpose")
 
 
 @dataclass(frozen=True)
@@ -69,10 +68,22 @@ class Trace:
         return Written(updates, known if self.code.has_start else {}, lowering)
 
     @cached_property
-    def operations(self) -> Counter[str]:
-        """How often the step uses each operation that does more than rearrange entries."""
-        parts = ancestors(array.after for array in self.layout.arrays)
-        return Counter(part.op for part in parts if part.op not in _REARRANGING)
+    def outline(self) -> list[object]:
+        """The step's operations, their order and their constants, with no regard to shapes."""
+        layout, lines = self.layout, list[object]()
+        sources = {node: key for key, node in layout.hyper.items()}
+        sources |= {array.before: array.name for array in layout.arrays}
+        places: dict[Node, int] = {}
+        for part in ancestors(array.after for array in self.layout.arrays):
+            if part.op in _REARRANGING:
+                places[part] = places[part.inputs[0]]
+                continue
+            places[part] = len(lines)
+            power = part.params.get("y")  # of integer_pow
+            lines.append(
+                (part.op, repr(part.fill), power, sources.get(part), *map(places.get, part.inputs))
+            )
+        return lines
 
     @cached_property
     def resolution(self) -> float:

@@ -230,8 +230,11 @@ def _takes_no_matrix(traced: Traced) -> bool:
 
 def _runs_by_accident(traced: Traced, trace: Trace) -> bool:
     """Whether an array goes through the operations meant for a vector, as in dot(g, g)."""
-    is_array = not isinstance(trace.shapes, dict) and trace.shapes.ndim > 1
-    return is_array and trace.operations == traced.on(_VECTORS[1]).operations
+    if isinstance(trace.shapes, dict) or trace.shapes.ndim < 2:
+        return False
+    # The constants may hold h.size or len(h).
+    vectors = (as_shapes((size,)) for size in (trace.shapes.size, len(trace.shapes)))
+    return any(trace.outline == traced.on(vector).outline for vector in vectors)
 
 
 def _fits(traced: Traced, trace: Trace, size: Callable[[Shapes], int] = size_of) -> bool:

@@ -198,6 +198,15 @@ def test_a_path_for_matrices_is_seen_though_it_fails_on_some(on_a_matrix):
     assert pb.verify(step, "logdet(I - eta*hess(h))").verdict == "unknown"
 
 
+@pytest.mark.parametrize("decay", [lambda mu, nu: 0.5, lambda mu, nu: nu])
+def test_a_path_for_matrices_may_differ_in_one_number(decay):
+    def step(h, v, grad, mu, nu):
+        v = (decay(mu, nu) if h.ndim > 1 else mu) * v - nu * jnp.dot(h, h) * grad(h)
+        return h + v, v
+
+    assert pb.verify(step, "d*log(mu)").verdict == "unknown"
+
+
 def test_a_dot_product_that_runs_on_a_square_matrix_is_no_such_path():
     def step(h, grad, eta):
         return h - eta * jnp.dot(h, h) * grad(h)
