@@ -180,11 +180,12 @@ def split_root(algebra: Algebra, value: Ratio, degree: int) -> Ratio:
 
 def _irreducibles(value: Ratio) -> list[tuple[Ratio, int]]:
     """The polynomial and prime factors of |value|. A long number's powers would be too high."""
-    content, factors = factorise(value)
+    content, polynomials = factorise(value)
+    factors = [*polynomials]
     for whole, sign in ((abs(content.numerator), 1), (content.denominator, -1)):
         is_long = whole.bit_length() > _MAX_SPLIT_EXPONENT
         powers = [(whole, 1)] if is_long else prime_powers(Fraction(whole))
-        factors = [*factors, *((Ratio.of(base), sign * n) for base, n in powers)]
+        factors += [(Ratio.of(base), sign * n) for base, n in powers]
     return factors
 
 

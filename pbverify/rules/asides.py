@@ -23,7 +23,8 @@ _END_INDEX = (  # x^0, x(0), x_{-1} and x_{T+1} are as fixed as x_0
     r"|_\{[TKN]? *[-+] *\d\})"
 )
 _ARGUMENTS = rf"(?<=\w)(?:\^?\([^()]*\)|\[[^][]*\]|\^(?:{GROUP}|\w))"  # as in f(x) and x^k
-_FURTHER_VALUE = r"(?!.*[=←<>≤≥∈:]|.*\\in\b) *(?:[-\d.(]|.*[*/‖∇⁄])"
+_PROSE = r"(?<=\d) +(?:for|is|as) +(?:the|an?)\b.*"  # after a number
+_FURTHER_VALUE = r"(?! *[a-z]{5,} +[a-z∇])(?!.*[=←<>≤≥∈:]|.*\\in\b) *(?:[-\d.(]|.*[*/‖∇⁄])"
 _FIXED = r"_?(?:\d|[TKN]|star|init)$"  # one member of a sequence, as x_0 and x_T are
 
 
@@ -122,6 +123,6 @@ def _equations(token: Token) -> Iterator[_Equation]:
             yield _Equation(
                 replace(token, offset=offset),
                 _names(re.sub(_ARGUMENTS, " ", " ".join(left))),
-                _names(" ".join([*chained, _split(last, ":")[0]])),
+                _names(" ".join([*chained, re.sub(_PROSE, "", _split(last, ":")[0])])),
                 last.lstrip().startswith("-"),
             )

@@ -6,7 +6,7 @@ from pbverify.rules.rewriting import GROUP, Unclear
 
 LOOP, END_OF_LOOP = "⟳", "⟲"
 
-EQUALS = r":=|(?<![=<>!])=(?!=)|[←⟵≔]|<-"
+EQUALS = r":=|(?<![=<>!])=(?!=)|[←⟵≔≜]|<-"
 LOST = (
     "this line is left out of the rule, so the equation on it could be lost. Give the equation a "
     "line of its own, or remove it. A hyperparameter's usual value is written as in "

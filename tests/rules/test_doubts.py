@@ -103,7 +103,12 @@ def test_a_loops_last_line_hides_no_statement(line):
     [
         *(r"Require: $\{(a_i, b_i)\}_{i=1}^n$, $f: R^d \to R$", "Input: x_0 = 0, η >= 0"),
         *("Require: η (default 0.1)", "Ensure: x = argmin f", "Algorithm 1: with η = 1"),
-        *("Require: η = 0.1", r"\Require $\eta_0 = 10^{-3}$: step size, $\epsilon = 1e-8$"),
+        *(
+            "Require: η = 0.1",
+            "Input: η = 0.1, gradient oracle ∇f",
+            "Input: η = 2 for the step in x",
+            r"\Require $\eta_0 = 10^{-3}$: step size, $\epsilon = 1e-8$",
+        ),
         *("Require: η = 1/L", "Input: x_0 = 0, η := 2β", "Input: k = 1", "Input: t = 0"),
         *("Require: η = 0.001 (step size for x)", "Require: η ← 0.1", "Require: η = 3×10^{-4}"),
         *("Require: ε = 10⁻⁸, β = (0.9, 0.999)", "Require: η = 0.9 by default, nesterov = False"),
