@@ -8,7 +8,7 @@ from sklearn.datasets import load_digits
 import pbverify as pb
 
 
-def main(steps=200):
+def main(steps=200, seed=None):
     network = eqx.nn.MLP(
         64, 10, 16, depth=1, activation=lambda x: jax.nn.tanh(x) / 4, key=jax.random.key(0)
     )
@@ -19,7 +19,7 @@ def main(steps=200):
     )
     data = load_digits(return_X_y=True)
     return pb.certify(
-        "gd", model, data, hyper={"eta": 1.0}, steps=steps, sigma=1.0, normalize="rows"
+        "gd", model, data, hyper={"eta": 1.0}, steps=steps, seed=seed, sigma=1.0, normalize="rows"
     )
 
 

@@ -14,7 +14,7 @@ class Network(nn.Module):
         return nn.Dense(10, name="output")(nn.tanh(nn.Dense(16, name="hidden")(x)) / 4)
 
 
-def main(steps=200):
+def main(steps=400, seed=None):
     X, y = load_digits(return_X_y=True)
     network = Network()
     model = pb.Model(
@@ -26,7 +26,14 @@ def main(steps=200):
     )
     sigma = {"params": {"hidden": {"kernel": 1.0, "bias": 0.1}, "output": 1.5}}
     return pb.certify(
-        "gd", model, (X, y), hyper={"eta": 1.0}, steps=steps, sigma=sigma, normalize="rows"
+        "gd",
+        model,
+        (X, y),
+        hyper={"eta": 0.5},
+        steps=steps,
+        seed=seed,
+        sigma=sigma,
+        normalize="rows",
     )
 
 

@@ -11,7 +11,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 @pytest.mark.parametrize("library", ["flax", "equinox"])
 def test_a_library_network_is_certified_with_no_matrix(library):
-    cert = runpy.run_path(str(EXAMPLES / f"{library}_network.py"))["main"](steps=2)
+    cert = runpy.run_path(str(EXAMPLES / f"{library}_network.py"))["main"](steps=2, seed=0)
     assert (cert.injectivity, cert.settings["volume"]) == ("checked", "solve")
     assert cert.empirical_risk < cert.bound < 1
 
