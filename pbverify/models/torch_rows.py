@@ -38,7 +38,9 @@ def refuse_mixed_rows(module: Any, loss: Callable[..., Any], x: Any, y: Any) -> 
     every = np.arange(len(x))
     together, again, backwards = run(every), run(every), run(every[::-1].copy())
     # An output that is drawn at random, as a VAE's is, matters only as far as the loss reads it.
-    fixed = map(torch.equal, together.tensors, again.tensors)
+    # So does one with an entry for each pair of rows.
+    twice = zip(together.tensors, again.tensors, strict=False)
+    fixed = (torch.equal(a, b) and len(x) not in a.shape[1:] for a, b in twice)
     compared = [*map(or_, fixed, together.is_read)]
 
     def count(other: _Results, rows: Any) -> int:
@@ -69,21 +71,24 @@ def refuse_mixed_rows(module: Any, loss: Callable[..., Any], x: Any, y: Any) -> 
 
 class _Results(NamedTuple):
     outputs: Any  # a copy from before the loss, which may write in place, if they are one tensor
-    tensors: list[Any]  # the losses, and then all that the outputs hold
+    tensors: list[Any]  # the losses, and all that the outputs hold before the loss and after it
     is_read: list[bool]  # by the loss
 
 
 def _results(outputs: Any, loss: Callable[..., Any], y: Any) -> _Results:
     copy, tensors = outputs.clone() if torch.is_tensor(outputs) else None, [*_held(outputs, set())]
+    copies = [tensor.clone() for tensor in tensors]
     with _Reading() as reading:
         losses = torch.as_tensor(loss(outputs, y))
-    return _Results(copy, [losses, *tensors], [True, *(id(t) in reading.ids for t in tensors)])
+    is_read = [id(tensor) in reading.ids for tensor in tensors]
+    return _Results(copy, [losses, *copies, *tensors], [True, *is_read, *is_read])
 
 
 def _held(value: Any, within: set[int]) -> Iterator[Any]:
     """The tensors in containers and in objects, such as a dataclass or a distribution."""
     if torch.is_tensor(value):
-        yield value.to_dense() if value.is_sparse else value
+        if not value.is_nested:
+            yield value if value.layout is torch.strided else value.to_dense()
     elif id(value) not in within and not (callable(value) or isinstance(value, ModuleType)):
         if isinstance(value, Mapping | list | tuple):
             parts = [*(value.values() if isinstance(value, Mapping) else value)]

@@ -15,7 +15,7 @@ from pbverify.models.torch_checks import fixed_tensors, refuse_learned_state
 from pbverify.staged.batching import Batching
 from pbverify.staged.instalments import one_way
 from pbverify.staged.replay import is_repeated
-from pbverify.staged.torch_memory import remembered, remind, shared_objects
+from pbverify.staged.torch_memory import reachable, remembered, remind, shared_objects
 from pbverify.staged.training import Column, Loop, Moment, train
 
 Factory = Callable[[list[Any]], Any]  # parameters -> an optimiser, with or without a scheduler
@@ -88,6 +88,7 @@ class _TorchLoop:
         seed(base)
         params = _trained(module)
         optimiser, scheduler = self._made(params)
+        built = reachable([optimiser, scheduler])
         if state is not None:
             remind([optimiser, scheduler], params, shared, state)
         objective: Any = trainer.model.model.objective
@@ -115,13 +116,19 @@ class _TorchLoop:
                 scheduler.step()
         if steps.stop == self.steps:
             getattr(optimiser, "eval", bool)()
-        return remembered([optimiser, scheduler], params, shared)
+        return remembered([optimiser, scheduler], params, shared, built)
 
     @cached_property
     def _shared(self) -> list[Any]:
         model = self.trainer.model
         modules = (model.holding(model.weights_of(model.model.module)) for _ in range(2))
-        return shared_objects(*([*self._made(_trained(module))] for module in modules))
+        one, other = ([*self._made(_trained(module))] for module in modules)
+        if set(map(id, one[0].param_groups)) & set(map(id, other[0].param_groups)):
+            raise InputError(
+                "the rule gives every optimiser the same dicts as its parameter groups, and "
+                "training writes to them. Make the dicts inside the rule, anew at each call."
+            )
+        return shared_objects(one, other)
 
     def _made(self, params: list[Any]) -> tuple[Any, Any]:
         made = self.factory(list(params))

@@ -7,7 +7,7 @@ into a rehearsal.
 """
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from functools import partial
@@ -42,14 +42,17 @@ class _Constant:
 
 def shared_objects(one: list[Any], other: list[Any]) -> list[Any]:
     """What two optimisers that were built apart both hold."""
-    theirs = _reachable(other)
-    return [value for key, value in _reachable(one).items() if key in theirs]
+    theirs = reachable(other)
+    return [value for key, value in reachable(one).items() if key in theirs]
 
 
-def remembered(things: list[Any], params: Sequence[Any], shared: Sequence[Any]) -> list[Any]:
+def remembered(
+    things: list[Any], params: Sequence[Any], shared: Sequence[Any], built: Container[int]
+) -> list[Any]:
     """A table of objects, `things` first: each is an empty one of its kind, and its parts.
 
-    A label stands for a row of the table, a shared object or a parameter.
+    A label stands for a row of the table, a shared object or a parameter. `built` has the ids of
+    what `things` held when they were fresh: no other code will be there next time.
     """
     places = {id(tensor): index for index, tensor in enumerate(params)}
     storages = {(p.data_ptr(), p.shape): index for index, p in enumerate(params)}
@@ -72,7 +75,7 @@ def remembered(things: list[Any], params: Sequence[Any], shared: Sequence[Any]) 
             return _refilled(value, [*map(kept, value)])
         if id(value) not in labels:
             if (parts := _parts(value)) is None:
-                return _code_label(value)
+                return _code_label(value) if id(value) in built else "<code made in training>"
             labels[id(value)] = f"<object {len(table)}>"
             is_container = isinstance(value, _CONTAINERS)
             empty = _refilled(value.copy(), []) if is_container else _Constant(type(value))
@@ -107,14 +110,18 @@ def remind(things: list[Any], params: Sequence[Any], shared: Sequence[Any], tabl
     def restored(fresh: Any, label: str) -> Any:
         empty, parts = rows.pop(label)
         kind: Any = empty.value if isinstance(empty, _Constant) else type(empty)
-        if type(fresh).__qualname__ != kind.__qualname__ or id(fresh) in taken:
+        is_alike = kind.__qualname__ in (base.__qualname__ for base in type(fresh).__mro__)
+        is_alike &= not isinstance(empty, _Constant) or type(fresh).__name__ == kind.__name__
+        if not is_alike or id(fresh) in taken:
             fresh = kind.__new__(kind) if isinstance(empty, _Constant) else empty
         named[label] = fresh
         taken.add(id(fresh))
         target = vars(fresh) if isinstance(empty, _Constant) else fresh
         if isinstance(target, dict):
             keys = [merged(None, key) for key in parts[::2]]
-            values = map(merged, map(target.get, keys), parts[1::2])
+            # PyTorch numbers its hooks anew each time, so those are matched by their order.
+            by_order = zip(keys, _counterparts([*target.values()], keys), strict=False)
+            values = map(merged, [target.get(*pair) for pair in by_order], parts[1::2])
             _refilled(target, [*zip(keys, values, strict=True)])
         else:
             _refilled(target, [*map(merged, _counterparts(target, parts), parts)])
@@ -123,7 +130,8 @@ def remind(things: list[Any], params: Sequence[Any], shared: Sequence[Any], tabl
     merged(things, "<object 0>")
 
 
-def _reachable(things: list[Any]) -> dict[int, Any]:
+def reachable(things: list[Any]) -> dict[int, Any]:
+    """The objects and the code that they hold, by id."""
     found: dict[int, Any] = {}
     pending: list[Any] = [things]
     while pending:

@@ -80,6 +80,8 @@ class Trace:
                 continue
             places[part] = len(lines)
             power = part.params.get("y")  # of integer_pow
+            if part.op != "dot_general":  # g.T @ g is also written for a vector
+                lines += [given.op for given in part.inputs if given.op == "transpose"]
             lines.append(
                 (part.op, repr(part.fill), power, sources.get(part), *map(places.get, part.inputs))
             )

@@ -116,7 +116,16 @@ def switching(params):
     return optimiser, CallableSchedule(optimiser)
 
 
-@pytest.mark.parametrize("adam", [adam, lookahead, aliasing, switching])
+def hooked(params):
+    def clip(*_):
+        nn.utils.clip_grad_norm_(held, 0.01)
+
+    optimiser, scheduler = adam(held := list(params))
+    optimiser.register_step_pre_hook(clip)
+    return optimiser, scheduler
+
+
+@pytest.mark.parametrize("adam", [adam, lookahead, aliasing, switching, hooked])
 def test_stages_are_torchs_own_steps(adam):
     net = network()
     model = native_model(pb.Model.from_torch(net))
@@ -262,8 +271,31 @@ def test_objects_that_every_optimiser_shares_are_never_written_to():
 
 
 def test_a_function_that_training_makes_is_not_lost_in_silence():
-    with pytest.raises(pb.InputError, match="made during training"):
-        certify(network(), changing(lambda: 0.1, lambda _: lambda: 0.3), steps=60)
+    def constant(value):
+        return lambda: value
+
+    for first in (lambda: 0.1, constant(0.1)):
+        with pytest.raises(pb.InputError, match="made during training"):
+            certify(network(), changing(first, lambda _: constant(0.3)), steps=60)
+
+
+def test_parameter_groups_that_outlive_an_optimiser_are_refused():
+    group = {"lr": 0.1}
+
+    def rule(params):
+        group["params"] = params
+        return torch.optim.SGD([group])
+
+    with pytest.raises(pb.InputError, match="same dicts"):
+        certify(network(), rule)
+
+
+def test_a_loss_cannot_overwrite_the_signs_of_mixing():
+    def loss(outputs, y):
+        return outputs.zero_().sum(1)
+
+    with pytest.raises(pb.InputError, match="changes with the other rows"):
+        certify(network(Centred()), loss=loss)
 
 
 def test_a_loss_that_mixes_rows_in_place_is_refused():

@@ -207,6 +207,14 @@ def test_a_path_for_matrices_may_differ_in_one_number(decay):
     assert pb.verify(step, "d*log(mu)").verdict == "unknown"
 
 
+def test_a_transpose_is_a_path_for_matrices():
+    def step(h, v, grad, eta, mu):
+        v = mu * (v + v.T) / 2 - eta * grad(h)
+        return h + v, v
+
+    assert pb.verify(step, "d*log(mu)").verdict == "unknown"
+
+
 def test_a_dot_product_that_runs_on_a_square_matrix_is_no_such_path():
     def step(h, grad, eta):
         return h - eta * jnp.dot(h, h) * grad(h)
