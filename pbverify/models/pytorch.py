@@ -18,8 +18,8 @@ except ImportError:
     raise InputError("PyTorch is not installed. Run: pip install torch") from None
 
 from pbverify.models.torch_checks import (
-    Forbidding,
     fixed_tensors,
+    forbidding,
     refuse_learned_state,
 )
 from pbverify.models.torch_rows import refuse_mixed_rows
@@ -142,7 +142,7 @@ class FlatModule(FlatModel):
     def _calling(self, module: Any) -> Iterator[None]:
         """With no gradients. The module must learn nothing, and read no weights but its own."""
         before = fixed_tensors(module)
-        with torch.no_grad(), self.own_randomness() as seed, Forbidding(self.model.originals):
+        with torch.no_grad(), self.own_randomness() as seed, forbidding(self.model.originals):
             seed(0)
             yield
         refuse_learned_state(before, module)

@@ -1,13 +1,12 @@
 """Tests that a PyTorch module learns nothing outside its weights, and reads no others' tensors."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import torch
 
 from pbverify.errors import InputError
 
-NO_VALUE = torch.device | torch.dtype | torch.Size | int  # what shows nothing of a tensor's entries
 FREEZE = (
     "Freeze such layers by calling .eval() on them, with statistics that never saw these rows, or "
     "replace them by LayerNorm or GroupNorm."
@@ -31,29 +30,38 @@ def refuse_learned_state(before: Mapping[str, Any], module: Any) -> None:
             )
 
 
-class Forbidding(torch.overrides.TorchFunctionMode):
-    """Refuses any use of these tensors. A closure in a copied module still reads the original's."""
+class Watching(torch.overrides.TorchFunctionMode):
+    """Tells `on_read` the id of each tensor whose entries the code reads."""
 
-    def __init__(self, tensors: Mapping[str, Any]) -> None:
+    def __init__(self, on_read: Callable[[int], None]) -> None:
         super().__init__()
-        self._names = {id(tensor): name for name, tensor in tensors.items()}
+        self._on_read = on_read
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
         result = function(*args, **(kwargs or {}))
-        if isinstance(result, NO_VALUE):
-            return result
-        for value in nested((*args, *(kwargs or {}).values())):
-            if name := self._names.get(id(value)):
-                raise InputError(
-                    f"a copy of the module still reads the original's {name}, which training never "
-                    "reaches. A lambda, a hook or an objective that closes over the module does "
-                    "that. Use a method or a submodule in its place."
-                )
+        if not isinstance(result, torch.device | torch.dtype | torch.Size | int):  # shows no entry
+            for value in _nested((*args, *(kwargs or {}).values())):
+                self._on_read(id(value))
         return result
 
 
-def nested(values: Iterable[Any]) -> Iterable[Any]:
+def forbidding(tensors: Mapping[str, Any]) -> Watching:
+    """Refuses any use of these tensors. A closure in a copied module still reads the original's."""
+    names = {id(tensor): name for name, tensor in tensors.items()}
+
+    def refuse(key: int) -> None:
+        if name := names.get(key):
+            raise InputError(
+                f"a copy of the module still reads the original's {name}, which training never "
+                "reaches. A lambda, a hook or an objective that closes over the module does "
+                "that. Use a method or a submodule in its place."
+            )
+
+    return Watching(refuse)
+
+
+def _nested(values: Iterable[Any]) -> Iterable[Any]:
     for value in values:
-        yield from nested(value) if isinstance(value, list | tuple) else (value,)
+        yield from _nested(value) if isinstance(value, list | tuple) else (value,)

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from pbverify.errors import InputError
-from pbverify.models.torch_checks import FREEZE, NO_VALUE, nested
+from pbverify.models.torch_checks import FREEZE, Watching
 
 _COMPARED_ROWS, _TIED_SHARE = 16, 1 / 256
 _LEAST_SIZE = 0.01  # an output below this has probably cancelled, and is mostly rounding
@@ -36,7 +36,8 @@ def refuse_mixed_rows(module: Any, loss: Callable[..., Any], x: Any, y: Any) -> 
         return _results(module(x[rows]), loss, y[rows])
 
     every = np.arange(len(x))
-    together, again, backwards = run(every), run(every), run(every[::-1].copy())
+    reverse = every[::-1].copy()
+    together, again, backwards = run(every), run(every), run(reverse)
     # An output that is drawn at random, as a VAE's is, matters only as far as the loss reads it.
     # So does one with an entry for each pair of rows.
     twice = zip(together.tensors, again.tensors, strict=False)
@@ -59,7 +60,7 @@ def refuse_mixed_rows(module: Any, loss: Callable[..., Any], x: Any, y: Any) -> 
         differing(losses, len(x), torch.as_tensor(loss(outputs[pair], y[pair])), pair)
         for pair in ([row, row] for row in by_row)
     )
-    by_place = count(backwards, every[::-1].copy()) > max(1, len(x) * _TIED_SHARE)
+    by_place = count(backwards, reverse) > max(1, len(x) * _TIED_SHARE)
     if loss_mixes or by_place or alone > len(chosen) // 8:
         raise InputError(
             "in eval mode, a row's output or loss changes with the other rows of its batch, with "
@@ -76,12 +77,13 @@ class _Results(NamedTuple):
 
 
 def _results(outputs: Any, loss: Callable[..., Any], y: Any) -> _Results:
-    copy, tensors = outputs.clone() if torch.is_tensor(outputs) else None, [*_held(outputs, set())]
+    tensors, read = [*_held(outputs, set())], set[int]()
     copies = [tensor.clone() for tensor in tensors]
-    with _Reading() as reading:
+    with Watching(read.add):
         losses = torch.as_tensor(loss(outputs, y))
-    is_read = [id(tensor) in reading.ids for tensor in tensors]
-    return _Results(copy, [losses, *copies, *tensors], [True, *is_read, *is_read])
+    is_read = [id(tensor) in read for tensor in tensors]
+    whole = copies[0] if torch.is_tensor(outputs) and copies else None
+    return _Results(whole, [losses, *copies, *tensors], [True, *is_read, *is_read])
 
 
 def _held(value: Any, within: set[int]) -> Iterator[Any]:
@@ -97,22 +99,6 @@ def _held(value: Any, within: set[int]) -> Iterator[Any]:
             parts = [getattr(value, name, None) for name in names]
         for part in parts:
             yield from _held(part, within | {id(value)})
-
-
-class _Reading(torch.overrides.TorchFunctionMode):
-    """Notes the tensors whose entries some code reads."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.ids: set[int] = set()
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), kwargs: Any = None
-    ) -> Any:
-        result = function(*args, **(kwargs or {}))
-        if not isinstance(result, NO_VALUE):
-            self.ids.update(map(id, nested((*args, *(kwargs or {}).values()))))
-        return result
 
 
 def _differing_rows(among: Any, size: int, other: Any, rows: Any, unit: float) -> set[int]:
