@@ -4,7 +4,7 @@ from fractions import Fraction
 
 from flint import fmpq, fmpz
 
-_MAX_FACTORED_BITS = 64
+MAX_FACTORED_BITS = 64
 _SMALL_PRIMES = 25  # how many are tried on a larger number
 
 
@@ -19,7 +19,7 @@ def prime_powers(value: Fraction | fmpq) -> list[tuple[int, int]]:
 def _of_whole(n: fmpz) -> list[tuple[int, int]]:
     powers = []
     for base, k in n.factor(trial_limit=_SMALL_PRIMES):
-        if base.bit_length() <= _MAX_FACTORED_BITS:
+        if base.bit_length() <= MAX_FACTORED_BITS:
             powers += [(int(p), int(j * k)) for p, j in base.factor()]
         else:
             powers.append((int(base.isqrt()), 2 * k) if base.is_square() else (int(base), k))

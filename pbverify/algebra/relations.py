@@ -6,7 +6,7 @@ from math import lcm
 
 from pbverify.algebra.atoms import TABULATED, Algebra, Atom
 from pbverify.algebra.limits import Stalled
-from pbverify.algebra.primes import prime_powers
+from pbverify.algebra.primes import MAX_FACTORED_BITS, prime_powers
 from pbverify.algebra.ratio import Ratio, addends, factorise, product, total
 from pbverify.algebra.signs import Signs
 from pbverify.rules.functions import FUNCTIONS
@@ -183,7 +183,7 @@ def _irreducibles(value: Ratio) -> list[tuple[Ratio, int]]:
     content, polynomials = factorise(value)
     factors = [*polynomials]
     for whole, sign in ((abs(content.numerator), 1), (content.denominator, -1)):
-        is_long = whole.bit_length() > _MAX_SPLIT_EXPONENT
+        is_long = whole.bit_length() > MAX_FACTORED_BITS
         powers = [(whole, 1)] if is_long else prime_powers(Fraction(whole))
         factors += [(Ratio.of(base), sign * n) for base, n in powers]
     return factors

@@ -87,8 +87,9 @@ def _propagate(expr: Expr, errors: list[Error], value: Evaluator) -> Error:
     if expr.op == "^" and is_whole(expr.args[1]):
         errors = [errors[0], _EXACT]
     share, passed = float(expr.op not in _NO_ROUNDING), []
+    power = _power_of_arguments(expr)
     for index, error in enumerate(errors):
-        if (power := _power_of_arguments(expr)) is not None:
+        if power is not None:
             share += power * error.share
             rest = error.rest
         else:
